@@ -1,0 +1,65 @@
+"""What is believed: data intake, priors, and one PyMC factory for each model.
+
+The factories and bases are for users. The remaining names join the packages together.
+"""
+
+from . import datasets
+from .arguments import one_of, positive_number, whole_number
+from .arrays import Array
+from .bases import GaussianBasis, PolynomialBasis
+from .data import Coding, Missing, Table, read_table
+from .errors import DataError, DataWarning
+from .limits import require_room
+from .mixtures.base import NormalInverseWishart
+from .mixtures.components import Components
+from .mixtures.discriminant import DiscriminantSpec, gda
+from .mixtures.gaussian import MixtureSpec, dpmm, gmm
+from .mixtures.processes import chinese_restaurant, cluster_count_prior, stick_breaking
+from .mixtures.random_measure import ProcessSpec, dirichlet_process
+from .mixtures.sticks import Sticks, log_gamma_draws
+from .priors import Prior
+from .regression.linear import LinearSpec, lasso_regression, linear_regression, ridge_regression
+from .regression.logistic import LogisticSpec, logistic_regression
+from .regression.predictor import LinearPredictor
+from .zoo_model import Spec, ZooModel
+
+__all__ = [
+    "Array",
+    "Coding",
+    "Components",
+    "DataError",
+    "DataWarning",
+    "DiscriminantSpec",
+    "GaussianBasis",
+    "LinearPredictor",
+    "LinearSpec",
+    "LogisticSpec",
+    "Missing",
+    "MixtureSpec",
+    "NormalInverseWishart",
+    "PolynomialBasis",
+    "Prior",
+    "ProcessSpec",
+    "Spec",
+    "Sticks",
+    "Table",
+    "ZooModel",
+    "chinese_restaurant",
+    "cluster_count_prior",
+    "datasets",
+    "dirichlet_process",
+    "dpmm",
+    "gda",
+    "gmm",
+    "lasso_regression",
+    "linear_regression",
+    "log_gamma_draws",
+    "logistic_regression",
+    "one_of",
+    "positive_number",
+    "read_table",
+    "require_room",
+    "ridge_regression",
+    "stick_breaking",
+    "whole_number",
+]

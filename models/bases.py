@@ -1,0 +1,123 @@
+"""Basis functions, which let a linear model bend."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+
+from .arrays import Array
+from .data import Table
+from .errors import DataError
+
+
+class Basis(ABC):
+    """Replaces one column by several."""
+
+    @abstractmethod
+    def placed_on(self, x: Array) -> Self:
+        """A copy whose open settings are taken from the data."""
+
+    @abstractmethod
+    def names(self, column: str) -> list[str]: ...
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Array:
+        """(row,) to (row, function)."""
+
+
+@dataclass(frozen=True)
+class PolynomialBasis(Basis):
+    """The powers 1 to `degree` of x − `center`.
+
+    `center` is the column's mean by default, so that moving the origin changes no prediction.
+    Pass `center=0` for the coefficients of x, x², and so on.
+    """
+
+    degree: int
+    center: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.degree, Integral) or self.degree < 1:
+            raise DataError(f"degree must be a whole number, 1 or more, not {self.degree!r}.")
+
+    def placed_on(self, x: Array) -> Self:
+        return self if self.center is not None else replace(self, center=float(x.mean()))
+
+    def names(self, column: str) -> list[str]:
+        term = f"({column}{-self.center:+.4g})" if self.center else column
+        return [term, *(f"{term}^{power}" for power in range(2, self.degree + 1))]
+
+    def __call__(self, x: Array) -> Array:
+        return (x[:, None] - (self.center or 0.0)) ** np.arange(1, self.degree + 1)
+
+
+@dataclass(frozen=True)
+class GaussianBasis(Basis):
+    """Bumps exp(−(x − c)² / 2 `width`²).
+
+    `centers` lists each c, or is a count to spread evenly over the column's range. `width` is
+    the mean distance between neighbouring centres by default.
+    """
+
+    centers: int | tuple[float, ...]
+    width: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.centers, Integral):
+            centers = np.asarray(self.centers, dtype=float)
+            if centers.ndim != 1 or not centers.size or not np.isfinite(centers).all():
+                raise DataError("centers must be a count, or a list of finite positions.")
+            object.__setattr__(self, "centers", tuple(centers.tolist()))
+        elif self.centers < 2:
+            raise DataError(f"A Gaussian basis needs 2 or more centers, not {self.centers}.")
+        if self.width is not None and not 0 < self.width < np.inf:
+            raise DataError(f"width must be positive, not {self.width!r}.")
+
+    def placed_on(self, x: Array) -> Self:
+        centers = self.centers
+        if not isinstance(centers, tuple):
+            centers = tuple(np.linspace(x.min(), x.max(), centers).tolist())
+        spacing = np.ptp(centers) / (len(centers) - 1) if len(centers) > 1 else x.std()
+        return replace(self, centers=centers, width=self.width or float(spacing))
+
+    def names(self, column: str) -> list[str]:
+        return [f"{column}:bump{j}" for j in range(np.size(self.centers))]
+
+    def __call__(self, x: Array) -> Array:
+        assert self.width is not None
+        return np.asarray(np.exp(-0.5 * (np.subtract.outer(x, self.centers) / self.width) ** 2))
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A basis placed on each feature. Features with two values or fewer pass unchanged."""
+
+    inputs: tuple[str, ...]
+    bases: tuple[Basis | None, ...]
+
+    @classmethod
+    def learn(cls, table: Table, basis: Basis | None) -> Self:
+        inputs = table.coding.features
+        if basis is None:
+            return cls(inputs, (None,) * len(inputs))
+        if not isinstance(basis, Basis):
+            raise DataError(
+                "basis must be bz.models.PolynomialBasis(...) or bz.models.GaussianBasis(...), "
+                f"not {basis!r}."
+            )
+        return cls(
+            inputs, tuple(basis.placed_on(x) if len(np.unique(x)) > 2 else None for x in table.X.T)
+        )
+
+    @property
+    def features(self) -> list[str]:
+        pairs = zip(self.inputs, self.bases, strict=True)
+        return [name for x, basis in pairs for name in (basis.names(x) if basis else [x])]
+
+    def __call__(self, X: Array) -> Array:
+        if not any(self.bases):
+            return X
+        pairs = zip(X.T, self.bases, strict=True)
+        return np.column_stack([basis(x) if basis else x for x, basis in pairs])

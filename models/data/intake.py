@@ -1,0 +1,126 @@
+"""From the user's `X` and `y` to a checked, read-only table."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, frozen
+from ..errors import DataError, warn_about_data
+from . import frames
+from .coding import Coding, Column
+from .labels import Labels
+
+Missing = Literal["raise", "drop"]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Coded data. `rows` holds each row's position in what the user passed."""
+
+    X: Array
+    coding: Coding
+    rows: Array
+    target_name: str = "y"
+    target: Array | Labels | None = None
+
+    @property
+    def y(self) -> Array:
+        """The response, or the classes' codes."""
+        assert self.target is not None
+        return self.target.codes if isinstance(self.target, Labels) else self.target
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        assert isinstance(self.target, Labels)
+        return self.target.classes
+
+    def rows_to_predict(self, X: Any) -> tuple[Array, Array]:
+        """New rows, coded like the old, and their labels. `None` means the old rows."""
+        return (self.X, self.rows) if X is None else self.coding.read(X)
+
+
+def read_table(
+    X: Any,
+    y: Any = None,
+    *,
+    target: Literal["numbers", "classes"] | None = None,
+    missing: Missing = "raise",
+    categories: Literal["reference", "first_in_full", "refuse"] = "reference",
+) -> Table:
+    """Check and code a factory's data.
+
+    A categorical predictor loses its first level to the intercept. A model without an intercept
+    asks for "first_in_full", so that no level is forced to zero.
+    """
+    if missing not in ("raise", "drop"):
+        raise DataError(f"missing must be 'raise' or 'drop', not {missing!r}.")
+    frame = frames.as_frame(X, "X")
+    columns = [frames.tidy(column) for _, column in frame.items()]
+    numeric = [frames.means_numbers(column) for column in columns]
+    if categories == "refuse" and not all(numeric):
+        raise DataError(
+            f"Column {columns[numeric.index(False)].name!r} holds categories, and this model "
+            "describes measurements only. Leave the column out."
+        )
+    if target is not None:
+        columns.append(_read_target(y, X, frame))
+        numeric.append(target == "numbers" or pd.api.types.is_float_dtype(columns[-1].dtype))
+
+    keep = _complete_rows(columns, numeric, missing)
+    if not keep.all():
+        columns = [column[keep] for column in columns]
+
+    width = frame.shape[1]
+    in_full = numeric.index(False) if categories == "first_in_full" and False in numeric else -1
+    coders = [
+        Column.learn(columns[j], numeric=numeric[j], has_reference=j != in_full)
+        for j in range(width)
+    ]
+    coding = Coding(tuple(coders), by_name=frames.has_names(X))
+    features = pd.Index(coding.features)
+    if features.has_duplicates:
+        raise DataError(f"Two features would be named {features[features.duplicated()][0]!r}.")
+    matrix = frozen(np.hstack([coder.encode(c) for coder, c in zip(coders, columns, strict=False)]))
+    rows = frozen(np.flatnonzero(keep), np.int64)
+    if target is None:
+        return Table(matrix, coding, rows)
+    last = columns[-1]
+    values = frozen(frames.as_numbers(last)) if target == "numbers" else Labels.learn(last)
+    return Table(matrix, coding, rows, last.name, values)
+
+
+def _read_target(y: Any, X: Any, predictors: pd.DataFrame) -> pd.Series:
+    frame = frames.as_frame(y, "y")
+    if frame.shape[1] != 1:
+        raise DataError(f"y must be one column, but it has {frame.shape[1]}.")
+    if len(frame) != len(predictors):
+        raise DataError(f"X has {len(predictors)} rows, but y has {len(frame)}.")
+    if not frames.has_index(y):
+        frame = frame.set_axis(predictors.index)
+    elif frames.has_index(X) and not frame.index.equals(predictors.index):
+        raise DataError(
+            "X and y have different indexes, so their rows may not belong together. Align them "
+            "with y.loc[X.index], or pass y.to_numpy() to pair them by position."
+        )
+    return frames.tidy(frame.iloc[:, 0])
+
+
+def _complete_rows(columns: list[pd.Series], numeric: list[bool], missing: Missing) -> Array:
+    keep = np.ones(len(columns[0]), dtype=bool)
+    for column, is_numeric in zip(columns, numeric, strict=True):
+        absent = frames.is_absent(column, numeric=is_numeric)
+        if absent.all():
+            raise DataError(f"Column {column.name!r} has only missing or infinite values.")
+        if absent.any() and missing == "raise":
+            message = frames.absence_message(column, absent)
+            raise DataError(f"{message} Pass missing='drop' to leave such rows out.")
+        keep &= ~absent
+    if not keep.any():
+        raise DataError("Every row has a missing or infinite value, so no rows are left.")
+    if not keep.all():
+        warn_about_data(
+            f"Dropped {(~keep).sum()} of {keep.size} rows with missing or infinite values."
+        )
+    return keep

@@ -1,0 +1,1 @@
+"""Gaussian mixtures, their classifier, and the Dirichlet process."""

@@ -1,0 +1,62 @@
+"""The prior for a Gaussian's mean and covariance."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arguments import positive_number
+from ..arrays import frozen
+from ..errors import DataError
+from ..priors import show_numbers
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NormalInverseWishart:
+    """cov ~ InverseWishart(nu, psi), and mu ~ Normal(mean, cov / kappa), in the data's units.
+
+    `mean` is a number or a vector. `psi` is a matrix, its diagonal, or one number for the whole
+    diagonal. With p features, `nu` must be above p − 1, and the prior mean of cov is
+    psi / (nu − p − 1). `kappa` is what the prior on mu is worth, in rows.
+    """
+
+    mean: Any
+    kappa: float
+    nu: float
+    psi: Any
+
+    def __post_init__(self) -> None:
+        for name in ("kappa", "nu"):
+            object.__setattr__(self, name, positive_number(getattr(self, name), name))
+        for name in ("mean", "psi"):
+            values = np.asarray(getattr(self, name))
+            if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+                raise DataError(f"The base's {name} must hold finite numbers.")
+            object.__setattr__(self, name, frozen(values))
+
+    def __repr__(self) -> str:
+        psi = show_numbers(self.psi.diagonal() if self.psi.ndim == 2 else self.psi)
+        label = "diag(psi)" if self.psi.ndim == 2 and len(self.psi) > 1 else "psi"
+        return (
+            f"NormalInverseWishart(mean={show_numbers(self.mean)}, kappa={self.kappa:.4g}, "
+            f"nu={self.nu:.4g}, {label}={psi})"
+        )
+
+
+def read_base(base: Any, size: int, *, diagonal: bool) -> NormalInverseWishart:
+    """The same prior, with a full vector and matrix for `size` features."""
+    if not isinstance(base, NormalInverseWishart):
+        raise DataError(f"base must be a bz.models.NormalInverseWishart, not {base!r}.")
+    if base.mean.shape not in ((), (size,)):
+        raise DataError(f"The base's mean has shape {base.mean.shape}, for {size} feature(s).")
+    if base.psi.shape not in ((), (size,), (size, size)):
+        raise DataError(f"The base's psi has shape {base.psi.shape}, for {size} feature(s).")
+    if base.nu <= size - 1:
+        raise DataError(f"With {size} features, nu must be above {size - 1}, not {base.nu:g}.")
+    psi = base.psi if base.psi.ndim == 2 else base.psi * np.eye(size)
+    with np.errstate(all="ignore"):
+        correlation = psi / np.outer(*[np.sqrt(psi.diagonal())] * 2)
+    if not np.allclose(correlation, correlation.T) or np.linalg.eigvalsh(correlation)[0] < 1e-12:
+        raise DataError("The base's psi must be symmetric and positive definite.")
+    psi = np.diag(psi.diagonal()) if diagonal else (psi + psi.T) / 2
+    return NormalInverseWishart(np.broadcast_to(base.mean, size), base.kappa, base.nu, psi)

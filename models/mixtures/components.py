@@ -1,0 +1,151 @@
+"""Gaussian components under a normal-inverse-Wishart prior, as PyMC declares them.
+
+With psi = LLᵀ, a row x is whitened to u = L⁻¹(x − mean). A component's precision there is BᵀB,
+for a lower-triangular Bartlett factor B, and Bu − mu_raw / √kappa is standard normal. So the
+likelihood needs no factorisation, and a component without rows has no funnel.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.random import Generator
+from scipy import linalg, special
+
+from ..arrays import Array
+from ..data import Table
+from ..errors import DataError
+from .base import NormalInverseWishart
+
+# Beyond this ratio of the data's variance to psi, sums of squares lose a component's own spread.
+_MOST_VARIANCE_RATIO = 1e11
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """A diagonal covariance keeps the inverse Wishart's marginal for each variance."""
+
+    table: Table
+    base: NormalInverseWishart
+    is_diagonal: bool
+
+    def __post_init__(self) -> None:
+        white = self.whiten(self.table.X)
+        if white.var(axis=0).max() > _MOST_VARIANCE_RATIO:
+            raise DataError("The base's psi is far too small for these data. Check its units.")
+        if (
+            min(self.base.kappa, len(white)) * (white.mean(axis=0) ** 2).max()
+            > _MOST_VARIANCE_RATIO
+        ):
+            raise DataError("The base's mean is far too distant from these data. Check its units.")
+
+    @property
+    def size(self) -> int:
+        return len(self.base.mean)
+
+    @property
+    def has_correlations(self) -> bool:
+        return self.size > 1 and not self.is_diagonal
+
+    @cached_property
+    def root(self) -> Array:
+        return np.linalg.cholesky(self.base.psi)
+
+    def whiten(self, rows: Array) -> Array:
+        white: Array = linalg.solve_triangular(self.root, (rows - self.base.mean).T, lower=True).T
+        return white
+
+    def declare(self, dim: str, *, shared: bool = False) -> tuple[Any, Any]:
+        """Add `mu` and `cov` along `dim`, and return each component's B and its offset."""
+        model, size, features = pm.modelcontext(None), self.size, self.table.coding.features
+        model.add_coords({"obs": self.table.rows, "feature": features})
+        count, lead = len(model.coords[dim]), () if shared else (dim,)
+        shape = () if shared else (count,)
+        degrees = self.base.nu - size + 1 + np.arange(size) * self.has_correlations
+        squares = pm.ChiSquared(
+            "bartlett_diagonal", degrees, shape=(*shape, size), dims=(*lead, "feature")
+        )
+        raw = pm.Normal("mu_raw", shape=(count, size), dims=(dim, "feature"))
+        factor, offset = pt.sqrt(squares), raw / np.sqrt(self.base.kappa)
+        if self.has_correlations:
+            i, j = np.tril_indices(size, -1)
+            model.add_coord("feature_pair", np.arange(len(i)))
+            below = pm.Normal(
+                "bartlett_below", shape=(*shape, len(i)), dims=(*lead, "feature_pair")
+            )
+            source = np.zeros((size, size), int)
+            source[i, j] = np.arange(len(i))
+            spread = below[..., source.ravel()].reshape((*shape, size, size))
+            factor = factor[..., None] * np.eye(size) + spread * np.tri(size, k=-1)
+            # Sums of products compile much faster than batched matrix products.
+            root = (self.root[:, :, None] * pt.linalg.inv(factor)[..., None, :, :]).sum(axis=-2)
+            mu = (root * offset[:, None, :]).sum(axis=-1)
+            cov = (root[..., None, :] * root[..., None, :, :]).sum(axis=-1)
+        else:
+            mu = self.root.diagonal() * offset / factor
+            cov = self.base.psi.diagonal() / squares
+            cov = cov if self.is_diagonal else cov[..., None]
+        if not self.is_diagonal:
+            model.add_coord("feature2", features)
+        pm.Deterministic("mu", self.base.mean + mu, dims=(dim, "feature"))
+        pm.Deterministic("cov", cov, dims=(*lead, "feature", "feature2")[: cov.ndim])
+        return (pt.repeat(factor[None], count, axis=0) if shared else factor), offset
+
+    def observe_mixture(self, log_weights: Any, factor: Any, offset: Any) -> None:
+        """Add the rows as `x`, with their labels summed out."""
+
+        def logp(x: Any, log_weights: Any, *parameters: Any) -> Any:
+            return pt.logsumexp(log_weights + self._log_densities(x, *parameters), axis=-1)
+
+        def random(log_weights: Array, *parameters: Array, rng: Generator, size: Any) -> Array:
+            weights = special.softmax(log_weights.ravel())
+            return self._draw(rng.choice(len(weights), size, p=weights), rng, *parameters)
+
+        self._observe("(k)", logp, random, log_weights, factor, offset)
+
+    def observe_labelled(self, labels: Any, factor: Any, offset: Any) -> None:
+        """Add the rows as `x`, each from the component that its label names."""
+
+        def logp(x: Any, labels: Any, *parameters: Any) -> Any:
+            densities = self._log_densities(x, *parameters)
+            return (densities * pt.eq(labels[..., None], pt.arange(densities.shape[-1]))).sum(-1)
+
+        def random(labels: Array, *parameters: Array, rng: Generator, size: Any) -> Array:
+            return self._draw(np.broadcast_to(labels, size), rng, *parameters)
+
+        self._observe("()", logp, random, labels, factor, offset)
+
+    def _observe(self, first: str, logp: Any, random: Any, *parameters: Any) -> None:
+        factor = "(k,p,p)" if self.has_correlations else "(k,p)"
+        pm.CustomDist(
+            "x", *parameters, logp=logp, random=random, signature=f"{first},{factor},(k,p)->(p)",
+            observed=self.table.X, shape=self.table.X.shape, dims=("obs", "feature"),
+        )  # fmt: skip
+
+    def _log_densities(self, x: Any, factor: Any, offset: Any) -> Any:
+        """(row, component). PyMC pads the parameters with leading axes of length one."""
+        size = self.size
+        inverse = linalg.solve_triangular(self.root, np.eye(size), lower=True)
+        white, offset = (x - self.base.mean) @ inverse.T, offset.reshape((-1, size))
+        if self.has_correlations:
+            turned = (white @ factor.reshape((-1, size)).T).reshape((white.shape[0], -1, size))
+            diagonal = factor.reshape((-1, size * size))[:, :: size + 1]
+        else:
+            diagonal = factor.reshape((-1, size))
+            turned = white[:, None, :] * diagonal
+        constant = np.log(inverse.diagonal()).sum() - size / 2 * np.log(2 * np.pi)
+        return constant + pt.log(diagonal).sum(axis=-1) - ((turned - offset) ** 2).sum(axis=-1) / 2
+
+    def _draw(self, labels: Array, rng: Generator, factor: Array, offset: Array) -> Array:
+        size = self.size
+        noisy = offset.reshape(-1, size)[labels] + rng.standard_normal((*labels.shape, size))
+        if self.has_correlations:
+            factors = factor.reshape(-1, size, size)[labels]
+            white = np.linalg.solve(factors, noisy[..., None])[..., 0]
+        else:
+            white = noisy / factor.reshape(-1, size)[labels]
+        rows: Array = self.base.mean + white @ self.root.T
+        return rows

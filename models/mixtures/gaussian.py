@@ -1,0 +1,160 @@
+"""Gaussian mixtures: finite, Dirichlet process and Pitman-Yor."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from ..arguments import one_of, positive_number, whole_number
+from ..data import Missing, Table, read_table
+from ..errors import warn_about_data
+from ..priors import Prior, PriorLike, make_prior
+from ..zoo_model import Spec, ZooModel
+from .base import NormalInverseWishart, read_base
+from .components import Components
+from .default_base import base_for_clusters
+from .sticks import Sticks
+
+_MOST_DEFAULT_STICKS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureSpec(Spec):
+    """The weights are Dirichlet(`concentration`), unless there are `sticks`."""
+
+    task: ClassVar[str] = "clustering"
+    # One proposal cannot cover the many equal modes that permuting the labels gives.
+    general_methods: ClassVar[tuple[str, ...]] = ()
+    family: str
+    components: Components
+    count: int
+    concentration: float = 1.0
+    sticks: Sticks | None = None
+
+    @property
+    def table(self) -> Table:
+        return self.components.table
+
+    @property
+    def alpha(self) -> Prior:
+        """With `discount`, the prior on partitions, which is Pitman-Yor when finite too."""
+        total = self.count * self.concentration
+        return self.sticks.alpha if self.sticks else make_prior("Fixed", value=total)
+
+    @property
+    def discount(self) -> float:
+        return self.sticks.discount if self.sticks else -self.concentration
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("gibbs", "collapsed", "variational") if self.sticks else ("gibbs", "variational")
+
+    def declare(self) -> None:
+        pm.modelcontext(None).add_coord("component", np.arange(self.count))
+        if self.sticks:
+            log_weights = self.sticks.declare()
+            pm.Deterministic("weights", pt.exp(log_weights), dims="component")
+        elif self.count == 1:
+            log_weights = pt.log(
+                pm.Deterministic("weights", pt.ones(1, "float64"), dims="component")
+            )
+        else:
+            concentration = np.full(self.count, self.concentration)
+            log_weights = pt.log(pm.Dirichlet("weights", concentration, dims="component"))
+        self.components.observe_mixture(log_weights, *self.components.declare("component"))
+
+    def describe(self) -> list[str]:
+        rows, features = self.table.X.shape
+        finite = [f"weights ~ Dirichlet({self.concentration:g}), over {self.count} component(s)"]
+        return [
+            f"{self.family}: {rows} rows, {features} feature(s)",
+            *(self.sticks.describe() if self.sticks else finite),
+            f"mu, cov ~ {self.components.base}" + ", cov diagonal" * self.components.is_diagonal,
+            "x ~ Σ weights[j]·Normal(mu[j], cov[j])",
+        ]
+
+
+def gmm(
+    X: Any,
+    k: int,
+    *,
+    covariance: Literal["full", "diag"] = "full",
+    concentration: float | None = None,
+    base: NormalInverseWishart | None = None,
+    missing: Missing = "raise",
+) -> ZooModel:
+    """A mixture of k Gaussians:
+
+        weights ~ Dirichlet(concentration, ..., concentration)
+        cov[j] ~ InverseWishart(nu, psi)
+        mu[j] ~ Normal(mean, cov[j] / kappa)
+        X[i] ~ Σ weights[j]·Normal(mu[j], cov[j])
+
+    Parameters
+    ----------
+    X
+        Measurements, with a row for each observation.
+    covariance
+        With "full", `cov` is (component, feature, feature2). With "diag" it holds the variances,
+        as (component, feature), and each is InverseGamma((nu − p + 1) / 2, psi[i, i] / 2).
+    concentration
+        1 by default. A small one, such as 0.01, lets components that are not needed empty.
+    base
+        By default it has nu = p + 2 for p features, and is scaled to the spread among
+        neighbouring rows. Print the model to see it.
+    """
+    k = whole_number(k, "k")
+    concentration = positive_number(1 if concentration is None else concentration, "concentration")
+    table = read_table(X, missing=missing, categories="refuse")
+    if k > (distinct := len(np.unique(table.X, axis=0))):
+        warn_about_data(f"k is {k}, for {distinct} distinct row(s). The rest follow the prior.")
+    components = _components(table, covariance, base, k)
+    return ZooModel(MixtureSpec("gmm", components, k, concentration))
+
+
+def dpmm(
+    X: Any,
+    *,
+    alpha: PriorLike = None,
+    discount: float = 0.0,
+    truncation: int | None = None,
+    covariance: Literal["full", "diag"] = "full",
+    base: NormalInverseWishart | None = None,
+    missing: Missing = "raise",
+) -> ZooModel:
+    """A Dirichlet process mixture of Gaussians or, with a `discount`, a Pitman-Yor mixture:
+
+        alpha ~ Gamma(2, rate 4)
+        v[j] ~ Beta(1 − discount, alpha + j·discount), and v[truncation] = 1
+        weights[j] = v[j]·Π(1 − v[i]) over i < j
+        mu[j], cov[j] ~ base
+        X[i] ~ Σ weights[j]·Normal(mu[j], cov[j])
+
+    Parameters
+    ----------
+    alpha
+        A number, or a prior. `cluster_count_prior` shows what it says of the number of clusters.
+    truncation
+        By default the least, up to 50, at which the prior probability that any row falls on the
+        last stick is under 0.1%. `method="collapsed"` samples the model without truncation.
+    covariance, base
+        As in `gmm`, but the default base is firmer, with nu = 3p, and a little wider.
+    """
+    table = read_table(X, missing=missing, categories="refuse")
+    sticks = Sticks.read(alpha, discount, truncation, len(table.X), _MOST_DEFAULT_STICKS)
+    if sticks.is_truncated_by_user and sticks.error > 0.5:
+        warn_about_data(
+            f"The truncation at {sticks.truncation} binds under this prior, which expects rows on "
+            "the last stick. Raise truncation, or use method='collapsed', which has none."
+        )
+    components = _components(table, covariance, base, None)
+    return ZooModel(MixtureSpec("dpmm", components, sticks.truncation, sticks=sticks))
+
+
+def _components(table: Table, covariance: str, base: Any, k: int | None) -> Components:
+    diagonal = one_of(covariance, "covariance", "full", "diag") == "diag"
+    if base is None:
+        base = base_for_clusters(table, k, diagonal=diagonal)
+    return Components(table, read_base(base, table.X.shape[1], diagonal=diagonal), diagonal)

@@ -1,0 +1,245 @@
+"""Scalar priors: read from a PyMC `.dist()`, held as plain numbers, and declared again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.random import Generator
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.transforms import _default_transform
+from pymc.exceptions import NotConstantValueError
+from pymc.pytensorf import constant_fold, rvs_in_graph
+from scipy import special, stats
+
+from .arrays import Array, frozen
+from .errors import DataError
+
+# A PyMC `.dist()`, a number or array that fixes the parameter, or None for the default.
+PriorLike = Any
+
+# For each family that the kernels evaluate themselves: its keywords from the values that PyMC's
+# graph holds, and the same distribution in SciPy. PyMC evaluates any other family.
+_FAMILIES: dict[str, tuple[Callable[..., dict[str, Any]], Callable[..., Any]]] = {
+    "Normal": (lambda m, s: {"mu": m, "sigma": s}, lambda mu, sigma: stats.norm(mu, sigma)),
+    "HalfNormal": (lambda _, s: {"sigma": s}, lambda sigma: stats.halfnorm(0, sigma)),
+    "Cauchy": (lambda a, b: {"alpha": a, "beta": b}, lambda alpha, beta: stats.cauchy(alpha, beta)),
+    "HalfCauchy": (lambda b: {"beta": b}, lambda beta: stats.halfcauchy(0, beta)),
+    "StudentT": (
+        lambda n, m, s: {"nu": n, "mu": m, "sigma": s},
+        lambda nu, mu, sigma: stats.t(nu, mu, sigma),
+    ),
+    "HalfStudentT": (
+        lambda n, s: {"nu": n, "sigma": s},
+        lambda nu, sigma: _HalfStudentT(a=0)(nu, scale=sigma),
+    ),
+    "Laplace": (lambda m, b: {"mu": m, "b": b}, lambda mu, b: stats.laplace(mu, b)),
+    "Exponential": (lambda scale: {"lam": 1 / scale}, lambda lam: stats.expon(0, 1 / lam)),
+    "Gamma": (
+        lambda a, scale: {"alpha": a, "beta": 1 / scale},
+        lambda alpha, beta: stats.gamma(alpha, 0, 1 / beta),
+    ),
+    "InverseGamma": (
+        lambda a, b: {"alpha": a, "beta": b},
+        lambda alpha, beta: stats.invgamma(alpha, 0, beta),
+    ),
+    "LogNormal": (
+        lambda m, s: {"mu": m, "sigma": s},
+        lambda mu, sigma: stats.lognorm(sigma, 0, np.exp(mu)),
+    ),
+    "Uniform": (
+        lambda a, b: {"lower": a, "upper": b},
+        lambda lower, upper: stats.uniform(lower, upper - lower),
+    ),
+}
+_IMPROPER_LOWER_BOUNDS = {"Flat": -np.inf, "HalfFlat": 0.0}
+_ONE_SD_APART = (0.16, 0.5, 0.84)
+
+
+class _HalfStudentT(stats.rv_continuous):  # type: ignore[misc]
+    def _pdf(self, x: Array, nu: Array) -> Any:
+        return 2 * stats.t.pdf(x, nu)
+
+    def _ppf(self, q: Array, nu: Array) -> Any:
+        return stats.t.ppf((1 + q) / 2, nu)
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """Independent priors of one family for the elements of a parameter.
+
+    Every array has the parameter's shape. `centre` and `spread` say roughly where the mass is;
+    samplers use them to start and to scale their moves, never as part of the posterior.
+    """
+
+    family: str
+    params: dict[str, Array]
+    lower: Array
+    upper: Array
+    centre: Array
+    spread: Array
+    logp_at_centre: Array
+    dist: Any = None  # Kept only for a family that PyMC must evaluate.
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.family == "Fixed"
+
+    @property
+    def is_improper(self) -> bool:
+        return self.family in _IMPROPER_LOWER_BOUNDS
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether the log density is exactly quadratic."""
+        return self.family in ("Normal", "Flat")
+
+    def declare(self, name: str, dims: tuple[str, ...] = (), transform: Any = None) -> Any:
+        """Add the parameter to the model in context. `transform` serves an unbounded one."""
+        if self.is_fixed:
+            return pt.constant(self.centre)
+        dist = self.dist
+        if dist is None:
+            dist = getattr(pm, self.family).dist(**self.params, shape=self.centre.shape)
+        unbounded = np.isinf(self.lower).all() and np.isinf(self.upper).all()
+        options = {"default_transform": transform} if transform and unbounded else {}
+        fresh = change_dist_size(dist, self.centre.shape)
+        return pm.modelcontext(None).register_rv(fresh, name, dims=dims or None, **options)
+
+    def draw(self, rng: Generator, count: int) -> Array:
+        """(count, *shape) draws from a proper prior that is not fixed."""
+        if self.dist is None:
+            law = _FAMILIES[self.family][1](**self.params)
+            return np.asarray(law.rvs((count, *self.centre.shape), random_state=rng))
+        many = change_dist_size(self.dist, count, expand=True)
+        return np.asarray(pm.draw(many, random_seed=rng, mode="FAST_COMPILE"))
+
+    def quadrature(self) -> tuple[Array, Array]:
+        """Values of a proper scalar prior, and the masses that average a function over it."""
+        if self.is_fixed:
+            return self.centre[None], np.ones(1)
+        scores = np.linspace(-5, 5, 81)
+        if self.dist is None:
+            values = _FAMILIES[self.family][1](**self.params).ppf(special.ndtr(scores))
+        else:
+            values = np.quantile(self.draw(np.random.default_rng(0), 50_000), special.ndtr(scores))
+        return values, special.softmax(-(scores**2) / 2)
+
+    def describe(self, name: str) -> str:
+        if self.is_fixed:
+            return f"{name} = {show_numbers(self.centre)}"
+        if self.dist is not None:
+            return f"{name} ~ {self.family}(...)"
+        arguments = ", ".join(f"{key}={show_numbers(value)}" for key, value in self.params.items())
+        return f"{name} ~ {self.family}({arguments})"
+
+
+def show_numbers(values: Any) -> str:
+    flat = np.ravel(values)
+    if (flat == flat[0]).all():
+        return f"{flat[0]:.4g}"
+    return f"[{', '.join(f'{value:.4g}' for value in flat[:6])}{', ...' if flat.size > 6 else ''}]"
+
+
+def make_prior(family: str, shape: tuple[int, ...] = (), **params: Any) -> Prior:
+    """A prior from PyMC's names for a family and its parameters, or "Fixed" with a `value`."""
+    params = {key: frozen(np.broadcast_to(value, shape)) for key, value in params.items()}
+    if family == "Fixed":
+        value = params["value"]
+        summary = (value, value, value, 0.0, 0.0)
+    elif family in _IMPROPER_LOWER_BOUNDS:
+        summary = (_IMPROPER_LOWER_BOUNDS[family], np.inf, float(family == "HalfFlat"), np.inf, 0.0)
+    else:
+        law = _FAMILIES[family][1](**params)
+        low, centre, high = (law.ppf(q) for q in _ONE_SD_APART)
+        if family in ("Gamma", "InverseGamma"):
+            # A vague one, such as Gamma(0.001, 0.001), has quantiles that underflow.
+            shape_, rate = params["alpha"], params["beta"]
+            centre = shape_ / rate if family == "Gamma" else rate / shape_
+            low, high = 0.0, 2 * centre / np.sqrt(shape_)
+        spread = params["sigma"] if family == "Normal" else (high - low) / 2
+        lower, upper = law.support()
+        summary = (lower, upper, centre, spread, law.logpdf(centre))
+    return Prior(family, params, *(frozen(np.broadcast_to(part, shape)) for part in summary))
+
+
+def read_prior(
+    given: PriorLike, name: str, shape: tuple[int, ...] = (), *, positive: bool = False
+) -> Prior:
+    """Check what the user gave for the parameter `name`."""
+    is_dist = isinstance(given, pt.TensorVariable)
+    with np.errstate(all="ignore"):
+        prior = _read_dist(given, name, shape) if is_dist else _read_number(given, name, shape)
+    if not (np.isfinite(prior.centre) & np.isfinite(prior.logp_at_centre)).all():
+        raise DataError(f"The prior {prior.describe(name)} has invalid parameters.")
+    if positive and prior.is_fixed and (prior.centre <= 0).any():
+        raise DataError(f"{name} must be positive, not {show_numbers(prior.centre)}.")
+    if positive and (prior.lower < 0).any():
+        raise DataError(
+            f"{name} is positive, but its {prior.family} prior allows negative values. Use a "
+            "positive one, such as pm.HalfNormal.dist(...) or pm.HalfFlat.dist()."
+        )
+    return prior
+
+
+def _read_number(given: Any, name: str, shape: tuple[int, ...]) -> Prior:
+    value = np.asarray(given)
+    if value.dtype.kind not in "iuf":
+        raise DataError(
+            f"{name} must be a PyMC distribution such as pm.Normal.dist(0, 1), a number that "
+            f"fixes it, or None for the default. It is {given!r}."
+        )
+    _check_shape(value.shape, name, shape)
+    return make_prior("Fixed", shape, value=value)
+
+
+def _read_dist(dist: Any, name: str, shape: tuple[int, ...]) -> Prior:
+    op = dist.owner.op if dist.owner else None
+    if getattr(op, "ndim_supp", None) != 0 or not dist.dtype.startswith("float"):
+        raise DataError(f"The prior for {name} must be a continuous, univariate .dist().")
+    if "Censored" in type(op).__name__:
+        raise DataError(f"A censored prior for {name} has point masses. Use pm.Truncated instead.")
+    if dist.name is not None:
+        raise DataError(f"The prior for {name} belongs to a model. Make it with .dist() instead.")
+    not_constant = DataError(f"The parameters of the prior for {name} must be plain numbers.")
+    try:
+        _check_shape(tuple(map(int, constant_fold(list(dist.shape)))), name, shape)
+        for family in _IMPROPER_LOWER_BOUNDS:
+            if isinstance(op, getattr(pm, family)):
+                return make_prior(family, shape)
+        for family, (keywords, _) in _FAMILIES.items():
+            if isinstance(op, getattr(pm, family)):
+                values = constant_fold(list(dist.owner.op.dist_params(dist.owner)))
+                return make_prior(
+                    family, shape, **keywords(*(np.asarray(v, float) for v in values))
+                )
+    except NotConstantValueError:
+        raise not_constant from None
+    sized = change_dist_size(dist, shape)
+    if rvs_in_graph(pm.logp(sized, np.ones(shape), warn_rvs=False)):
+        raise not_constant
+    return _survey(sized, shape)
+
+
+def _survey(dist: Any, shape: tuple[int, ...]) -> Prior:
+    """Find the support and the bulk of a family that has no entry above."""
+    node = dist.owner
+    transform = _default_transform(node.op, dist)
+    ends = [pt.full(shape, end) for end in (-np.inf, np.inf)]
+    if transform is not None:
+        ends = [transform.backward(end, *node.inputs) for end in ends]
+    lower, upper = np.sort([end.eval(mode="FAST_COMPILE") for end in ends], axis=0)
+    draws = pm.draw(change_dist_size(dist, 1001, expand=True), random_seed=0, mode="FAST_COMPILE")
+    low, centre, high = np.quantile(draws, _ONE_SD_APART, axis=0)
+    logp = pm.logp(dist, centre).eval(mode="FAST_COMPILE")
+    family = type(node.op).__name__.removesuffix("RV")
+    summary = (lower, upper, centre, (high - low) / 2, logp)
+    return Prior(family, {}, *(frozen(part) for part in summary), dist=dist)  # type: ignore[misc]
+
+
+def _check_shape(given: tuple[int, ...], name: str, shape: tuple[int, ...]) -> None:
+    fits = all(a in (1, b) for a, b in zip(given[::-1], shape[::-1], strict=False))
+    if len(given) > len(shape) or not fits:
+        raise DataError(f"What was given for {name} has shape {given}, but {name} has {shape}.")

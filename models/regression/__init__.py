@@ -1,0 +1,1 @@
+"""Linear, ridge, lasso and logistic regression."""

@@ -1,0 +1,237 @@
+"""Regression with Gaussian noise: plain, ridge and lasso."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from ..arrays import Array, frozen
+from ..bases import Basis
+from ..data import Missing, Table, read_table
+from ..errors import DataError
+from ..priors import Prior, PriorLike, make_prior, read_prior, show_numbers
+from ..transforms import PartlyCentred
+from ..zoo_model import Spec, ZooModel
+from .least_squares import LeastSquares
+from .predictor import LinearPredictor, categories_for
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """A zero-mean prior on beta·scale, whose width follows sigma and `shrinkage`."""
+
+    kind: Literal["ridge", "lasso"]
+    shrinkage: Prior
+    scale: Array
+
+
+@dataclass(frozen=True, eq=False)
+class LinearSpec(Spec):
+    """A `penalty`, where there is one, takes the place of `predictor.beta`."""
+
+    task: ClassVar[str] = "regression"
+    family: str
+    table: Table
+    predictor: LinearPredictor
+    sigma: Prior
+    least_squares: LeastSquares
+    has_prior_conflict: bool
+    penalty: Penalty | None = None
+
+    @property
+    def is_conjugate(self) -> bool:
+        """Whether the posterior is exactly Gaussian."""
+        priors = (self.predictor.intercept, self.predictor.beta)
+        penalty = self.penalty
+        return (
+            self.sigma.is_fixed
+            and all(prior.is_gaussian or prior.is_fixed for prior in priors)
+            and (penalty is None or (penalty.kind == "ridge" and penalty.shrinkage.is_fixed))
+        )
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("exact", "gibbs") if self.is_conjugate else ("gibbs",)
+
+    def declare(self) -> None:
+        sigma = self.sigma.declare("sigma")
+        slopes = (lambda: self._declare_penalised(sigma)) if self.penalty else None
+        mean = self.predictor.declare(self.table.rows, beta=slopes)
+        observed = pm.Data("y_observed", self.table.y.copy(), dims="obs")
+        pm.Normal("y", mean, sigma, observed=observed, shape=mean.shape, dims="obs")
+
+    def _declare_penalised(self, sigma: Any) -> Any:
+        assert self.penalty is not None
+        shrinkage = self.penalty.shrinkage.declare("shrinkage")
+        unit = self.predictor.y_scale / self.predictor.x_scale
+        transform = PartlyCentred(unit, np.clip(self.least_squares.errors[1:], 1e-8 * unit, unit))
+        options = {"dims": "feature", "default_transform": transform}
+        if self.penalty.kind == "ridge":
+            return pm.Normal("beta", 0, sigma / pt.sqrt(shrinkage) / self.penalty.scale, **options)
+        return pm.Laplace("beta", 0, sigma / shrinkage / self.penalty.scale, **options)
+
+    def describe(self) -> list[str]:
+        rows, features = self.predictor.design.shape
+        slopes = [self.predictor.beta.describe("beta")]
+        if self.penalty is not None:
+            law = {
+                "ridge": "Normal(mu=0, sigma=sigma / sqrt(shrinkage)",
+                "lasso": "Laplace(mu=0, b=sigma / shrinkage",
+            }[self.penalty.kind]
+            slopes = [
+                self.penalty.shrinkage.describe("shrinkage"),
+                f"beta ~ {law} / {show_numbers(self.penalty.scale)})",
+            ]
+        return [
+            f"{self.family}: {rows} rows, {features} feature(s)",
+            self.sigma.describe("sigma"),
+            *slopes,
+            self.predictor.describe_intercept(),
+            f"{self.table.target_name} ~ Normal(mu=intercept + X·beta, sigma=sigma)",
+        ]
+
+
+def linear_regression(
+    X: Any,
+    y: Any,
+    *,
+    intercept: PriorLike = None,
+    beta: PriorLike = None,
+    sigma: PriorLike = None,
+    basis: Basis | None = None,
+    missing: Missing = "raise",
+) -> ZooModel:
+    """Linear regression. With the default priors:
+
+        sigma ~ Exponential(mean sd(y))
+        beta[j] ~ Normal(0, 2.5 sd(y) / sd(X[j]))
+        intercept + mean(X)·beta ~ Normal(mean(y), 2.5 sd(y))
+        y[i] ~ Normal(intercept + X[i]·beta, sigma)
+
+    Parameters
+    ----------
+    X, y
+        Predictors, one row an observation, and the response. Categories are dummy-coded.
+    intercept, beta, sigma
+        A PyMC `.dist()` in your data's units, a number that fixes the parameter, or None for
+        the default. `intercept=False` leaves the intercept out.
+    basis
+        A `PolynomialBasis` or `GaussianBasis` to expand each numeric column with.
+    missing
+        "drop" leaves out rows with a missing or infinite value, and says how many.
+    """
+    return ZooModel(_resolve("linear_regression", X, y, intercept, beta, sigma, basis, missing))
+
+
+def ridge_regression(
+    X: Any,
+    y: Any,
+    *,
+    intercept: PriorLike = None,
+    shrinkage: PriorLike = None,
+    sigma: PriorLike = None,
+    basis: Basis | None = None,
+    standardize: bool = True,
+    missing: Missing = "raise",
+) -> ZooModel:
+    """Regression whose coefficients share a Gaussian prior. With d features:
+
+        shrinkage ~ LogNormal(log d, 2)
+        beta[j] sd(X[j]) ~ Normal(0, sigma / sqrt(shrinkage))
+
+    and the rest as in `linear_regression`. Given `shrinkage`, the posterior mode minimises
+    RSS + shrinkage ‖beta sd(X)‖². A number fixes `shrinkage`. `standardize=False` drops sd(X), so
+    that the penalty falls on the coefficients in your own units.
+    """
+    spec = _resolve("ridge_regression", X, y, intercept, None, sigma, basis, missing)
+    default = make_prior("LogNormal", mu=np.log(spec.predictor.beta.centre.size), sigma=2.0)
+    return ZooModel(_penalised(spec, "ridge", shrinkage, default, standardize))
+
+
+def lasso_regression(
+    X: Any,
+    y: Any,
+    *,
+    intercept: PriorLike = None,
+    shrinkage: PriorLike = None,
+    sigma: PriorLike = None,
+    basis: Basis | None = None,
+    standardize: bool = True,
+    missing: Missing = "raise",
+) -> ZooModel:
+    """The Bayesian lasso of Park and Casella (2008). With d features:
+
+        shrinkage ~ LogNormal(log sqrt(2d), 1)
+        beta[j] sd(X[j]) ~ Laplace(0, sigma / shrinkage)
+
+    and the rest as in `linear_regression`. Given the scales, the posterior mode minimises
+    RSS / 2 + sigma shrinkage ‖beta sd(X)‖₁; draws are shrunk but never exactly zero. A number
+    fixes `shrinkage`. `standardize=False` drops sd(X), as in `ridge_regression`.
+    """
+    spec = _resolve("lasso_regression", X, y, intercept, None, sigma, basis, missing)
+    default = make_prior("LogNormal", mu=np.log(2 * spec.predictor.beta.centre.size) / 2, sigma=1.0)
+    return ZooModel(_penalised(spec, "lasso", shrinkage, default, standardize))
+
+
+def _penalised(
+    spec: LinearSpec,
+    kind: Literal["ridge", "lasso"],
+    given: PriorLike,
+    default: Prior,
+    standardize: bool,
+) -> LinearSpec:
+    prior = default if given is None else read_prior(given, "shrinkage", positive=True)
+    if prior.is_improper:
+        raise DataError(
+            "A flat prior on shrinkage gives no posterior, since the likelihood levels off as "
+            "shrinkage grows. Use a proper prior."
+        )
+    scale = spec.predictor.x_scale if standardize else frozen(np.ones_like(spec.predictor.x_scale))
+    return replace(spec, penalty=Penalty(kind, prior, scale))
+
+
+def _resolve(
+    family: str,
+    X: Any,
+    y: Any,
+    intercept: PriorLike,
+    beta: PriorLike,
+    sigma: PriorLike,
+    basis: Basis | None,
+    missing: Missing,
+) -> LinearSpec:
+    table = read_table(
+        X,
+        y,
+        target="numbers",
+        missing=missing,
+        categories=categories_for(intercept),
+    )
+    is_default = intercept is None or intercept is True
+    origin = float(intercept if isinstance(intercept, Real) and not is_default else table.y.mean())
+    y_scale = float(np.sqrt(np.mean((table.y - origin) ** 2)))
+    if y_scale <= 1e-15 * abs(origin):
+        if is_default or beta is None or sigma is None:
+            cause = (
+                "There is only one row"
+                if len(table.y) == 1
+                else f"{table.target_name!r} is constant"
+            )
+            raise DataError(f"{cause}, so there is no variation to fit or to scale priors by.")
+        y_scale = 1.0
+
+    predictor = LinearPredictor.build(table, basis, intercept, beta, y_mean=origin, y_scale=y_scale)
+    if sigma is None:
+        noise = make_prior("Exponential", lam=1 / y_scale)
+    else:
+        noise = read_prior(sigma, "sigma", positive=True)
+    if all(prior.is_fixed for prior in (noise, predictor.intercept, predictor.beta)):
+        raise DataError("Every parameter is fixed, so there is nothing to infer.")
+    fit = LeastSquares.fit(table.y, predictor)
+    fit.check_noise(noise, predictor)
+    given = ["intercept"] * (not is_default) + ["beta"] * (beta is not None)
+    conflict = not noise.is_fixed and any(fit.warn_of_conflict(predictor, name) for name in given)
+    return LinearSpec(family, table, predictor, noise, fit, conflict)

@@ -1,0 +1,122 @@
+"""Logistic regression, for two classes or more."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import optimize
+
+from ..bases import Basis
+from ..data import Missing, Table, read_table
+from ..errors import DataError
+from ..priors import PriorLike
+from ..zoo_model import Spec, ZooModel
+from .predictor import LinearPredictor, categories_for
+
+
+@dataclass(frozen=True, eq=False)
+class LogisticSpec(Spec):
+    task: ClassVar[str] = "classification"
+    table: Table
+    predictor: LinearPredictor
+    family: str = "logistic_regression"
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the priors are Gaussian, so that Newton's method finds the one mode."""
+        priors = (self.predictor.intercept, self.predictor.beta)
+        return all(prior.is_gaussian or prior.is_fixed for prior in priors)
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("gibbs", "independence_mh") if self.is_smooth else ("gibbs",)
+
+    def declare(self) -> None:
+        classes = self.table.classes
+        if len(classes) > 2:
+            pm.modelcontext(None).add_coord("outcome", classes[1:])
+        odds = self.predictor.declare(self.table.rows, ("outcome",) if len(classes) > 2 else ())
+        options = {
+            "observed": pm.Data("y_observed", self.table.y.copy(), dims="obs"),
+            "shape": odds.shape[0],
+            "dims": "obs",
+        }
+        if len(classes) == 2:
+            pm.Bernoulli("y", logit_p=odds, **options)
+        else:
+            logits = pt.concatenate([pt.zeros((odds.shape[0], 1)), odds], axis=1)
+            pm.Categorical("y", logit_p=logits, **options)
+
+    def describe(self) -> list[str]:
+        rows, features = self.predictor.design.shape
+        name, (reference, *others) = self.table.target_name, self.table.classes
+        modelled = repr(others[0]) if len(others) == 1 else f"each of {others}"
+        return [
+            f"{self.family}: {rows} rows, {features} feature(s)",
+            self.predictor.beta.describe("beta"),
+            self.predictor.describe_intercept(),
+            f"log odds of {name} = {modelled} against {reference!r}: intercept + X·beta",
+        ]
+
+
+def logistic_regression(
+    X: Any,
+    y: Any,
+    *,
+    intercept: PriorLike = None,
+    beta: PriorLike = None,
+    basis: Basis | None = None,
+    missing: Missing = "raise",
+) -> ZooModel:
+    """Logistic regression. With the default priors, for each class c but the first:
+
+        beta[c, j] ~ Normal(0, 2.5 / sd(X[j]))
+        intercept[c] + mean(X)·beta[c] ~ Normal(0, 2.5)
+        log P(y[i] = c) / P(y[i] = first class) = intercept[c] + X[i]·beta[c]
+
+    Classes are sorted, or follow the order of a pandas Categorical. With two, the second is the
+    one modelled, and `beta` has the one dimension `feature`. With more, `intercept` and `beta`
+    gain the dimension `outcome`. The arguments are those of `linear_regression`.
+    """
+    table = read_table(
+        X,
+        y,
+        target="classes",
+        missing=missing,
+        categories=categories_for(intercept),
+    )
+    outcomes = (len(table.classes) - 1,) if len(table.classes) > 2 else ()
+    predictor = LinearPredictor.build(table, basis, intercept, beta, outcomes=outcomes)
+    if predictor.intercept.is_fixed and predictor.beta.is_fixed:
+        raise DataError("Every parameter is fixed, so there is nothing to infer.")
+    if predictor.beta.is_improper and _is_separated(table, predictor):
+        raise DataError(
+            "The predictors separate the classes, so a flat prior on beta gives no posterior. "
+            "Use a proper prior, such as the default."
+        )
+    return ZooModel(LogisticSpec(table, predictor))
+
+
+def _is_separated(table: Table, predictor: LinearPredictor) -> bool:
+    """Whether the coefficients can grow for ever, where priors are flat, at no row's expense."""
+    Z, lower = predictor.design / predictor.x_scale, predictor.beta.lower.flat[0]
+    # A heavy-tailed prior holds the intercept too loosely to make up for flat slopes.
+    is_loose = any(name in predictor.intercept.family for name in ("Flat", "Cauchy", "StudentT"))
+    if predictor.is_centred or is_loose:
+        Z = predictor.standardised
+    bounds = [(max(lower, -1.0), 1.0)] * Z.shape[1]
+    if is_loose:
+        Z, bounds = np.column_stack([Z, np.ones(len(Z))]), [*bounds, (-1.0, 1.0)]
+    indicator = np.eye(len(table.classes))[:, 1:]
+    margins = np.vstack(
+        [
+            ((indicator[table.y] - rival)[:, :, None] * Z[:, None, :]).reshape(len(Z), -1)
+            for rival in indicator
+        ]
+    )
+    best = optimize.linprog(
+        -margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=bounds * len(indicator.T)
+    )
+    return bool(-best.fun > 1e-6)

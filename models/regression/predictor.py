@@ -1,0 +1,158 @@
+"""The linear predictor, intercept + X·beta, and its priors: what all regressions share."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from ..arrays import Array, frozen
+from ..bases import Basis, Expansion
+from ..data import Table
+from ..errors import DataError, warn_about_data
+from ..priors import Prior, PriorLike, make_prior, read_prior, show_numbers
+from ..transforms import AboutPriorMean, Rescale
+
+# The default priors' width, in units of the response for one sd of a predictor.
+DEFAULT_WIDTH = 2.5
+
+
+def categories_for(intercept: PriorLike) -> Literal["reference", "first_in_full"]:
+    """Only a learned intercept can stand in for a category's reference level."""
+    return "first_in_full" if isinstance(intercept, Real) and intercept is not True else "reference"
+
+
+def _in_feature_order(beta: PriorLike, features: list[str]) -> PriorLike:
+    if not isinstance(beta, pd.Series):
+        return beta
+    if sorted(map(str, beta.index)) != sorted(features):
+        raise DataError(f"beta is labelled {list(beta.index)}, but the features are {features}.")
+    return beta.rename(index=str)[features]
+
+
+@dataclass(frozen=True, eq=False)
+class LinearPredictor:
+    """A design matrix and the priors of its coefficients.
+
+    When `is_centred`, the intercept's prior is on intercept + x_mean·beta, the predictor at the
+    average row. The default is of that kind, so it does not depend on where the origin lies.
+    """
+
+    expansion: Expansion
+    design: Array
+    x_mean: Array
+    x_scale: Array
+    y_scale: float
+    intercept: Prior
+    is_centred: bool
+    beta: Prior
+
+    @classmethod
+    def build(
+        cls,
+        table: Table,
+        basis: Basis | None,
+        intercept: PriorLike,
+        beta: PriorLike,
+        *,
+        y_mean: float = 0.0,
+        y_scale: float = 1.0,
+        outcomes: tuple[int, ...] = (),
+    ) -> Self:
+        """Resolve the priors. `outcomes` is the shape of the intercept."""
+        expansion = Expansion.learn(table, basis)
+        design = np.array(expansion(table.X))
+        # Variation that is only rounding error would be standardised into a predictor.
+        constant = np.ptp(design, axis=0) <= 8 * np.finfo(float).eps * np.abs(design[0])
+        design[:, constant] = design[0, constant]
+        design.setflags(write=False)
+        is_centred = intercept is None or intercept is True
+        if is_centred:
+            level = make_prior("Normal", outcomes, mu=y_mean, sigma=DEFAULT_WIDTH * y_scale)
+        else:
+            level = read_prior(0.0 if intercept is False else intercept, "intercept", outcomes)
+
+        x_mean = np.zeros(design.shape[1]) if level.is_fixed else design.mean(axis=0)
+        if not level.is_fixed:
+            x_mean[constant] = design[0, constant]
+        x_scale = np.sqrt(np.mean((design - x_mean) ** 2, axis=0))
+        if not np.isfinite(x_scale).all():
+            feature = expansion.features[np.argmin(np.isfinite(x_scale))]
+            raise DataError(f"The values of {feature!r} are too large to square. Rescale them.")
+        x_scale = np.where(x_scale > 0, x_scale, np.where(x_mean != 0, np.abs(x_mean), 1.0))
+
+        shape = (*outcomes, design.shape[1])
+        if beta is None:
+            slopes = make_prior("Normal", shape, mu=0.0, sigma=DEFAULT_WIDTH * y_scale / x_scale)
+        else:
+            slopes = read_prior(_in_feature_order(beta, expansion.features), "beta", shape)
+        predictor = cls(
+            expansion, design, frozen(x_mean), frozen(x_scale), y_scale, level, is_centred, slopes
+        )
+        if not slopes.is_fixed:
+            predictor._check_columns()
+        return predictor
+
+    @property
+    def standardised(self) -> Array:
+        return np.asarray((self.design - self.x_mean) / self.x_scale)
+
+    def _check_columns(self) -> None:
+        Z, names = self.standardised, self.expansion.features
+        rows = len(Z) - (not self.intercept.is_fixed)
+        gram_rank = np.linalg.matrix_rank(Z.T @ Z, hermitian=True) if Z.shape[1] <= rows else 0
+        if gram_rank == Z.shape[1]:
+            return
+        if self.beta.is_improper:
+            raise DataError(
+                "Some features are constant, repeated or combinations of others, or there are "
+                "more features than rows. A flat prior on beta then gives no posterior: use a "
+                "proper one, or leave the redundant features out."
+            )
+        constant = [name for name, z in zip(names, Z.T, strict=True) if not z.any()]
+        if constant:
+            warn_about_data(
+                f"Feature {', '.join(map(repr, constant[:5]))} is constant, so the data say "
+                "nothing about its coefficient."
+            )
+        elif gram_rank and not any(self.expansion.bases):
+            null = np.abs(np.linalg.eigh(Z.T @ Z)[1][:, 0])
+            involved = [repr(name) for name, part in zip(names, null, strict=True) if part > 1e-6]
+            warn_about_data(
+                f"Features {', '.join(involved[:8])} are duplicates or exact combinations of one "
+                "another, so only the prior tells their coefficients apart."
+            )
+
+    def declare(self, rows: Array, outcome_dims: tuple[str, ...] = (), beta: Any = None) -> Any:
+        """Declare the data and coefficients, and return the (obs, ...) predictor.
+
+        `beta` is a function that declares the slopes in place of their own prior.
+        """
+        pm.modelcontext(None).add_coords({"obs": rows, "feature": self.expansion.features})
+        X = pm.Data("X", self.design.copy(), dims=("obs", "feature"))
+        if beta is None:
+            unit = np.minimum(self.y_scale / self.x_scale, self.beta.spread)
+            slopes = self.beta.declare("beta", (*outcome_dims, "feature"), Rescale(unit))
+        else:
+            slopes = beta()
+        if self.is_centred:
+            level = pm.Normal(
+                "intercept",
+                mu=self.intercept.centre - pt.dot(slopes, self.x_mean),
+                sigma=self.intercept.spread,
+                dims=outcome_dims or None,
+                default_transform=AboutPriorMean(self.y_scale),
+            )
+        else:
+            unit = np.minimum(self.y_scale, self.intercept.spread)
+            level = self.intercept.declare("intercept", outcome_dims, Rescale(unit))
+        return level + pt.dot(X, slopes.T)
+
+    def describe_intercept(self) -> str:
+        if not self.is_centred:
+            return self.intercept.describe("intercept")
+        mean, sd = show_numbers(self.intercept.centre), show_numbers(self.intercept.spread)
+        return f"intercept ~ Normal(mu={mean} - mean(X)·beta, sigma={sd})"

@@ -1,0 +1,102 @@
+"""The frozen spec that a factory builds, and the PyMC model that is declared from it."""
+
+import hashlib
+import html
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+from pymc.util import treelist
+from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import ancestors
+
+GENERAL_METHODS = ("mh", "independence_mh", "importance")
+
+
+class Spec(ABC):
+    """Read-only data and resolved priors: all that a hand-written sampler may read."""
+
+    family: str
+    """The factory's name."""
+
+    task: ClassVar[str]
+    """What the model predicts, which decides how it is drawn."""
+
+    general_methods: ClassVar[tuple[str, ...]] = GENERAL_METHODS
+    """The general-purpose samplers that suit a posterior of this shape."""
+
+    @property
+    @abstractmethod
+    def samplers(self) -> tuple[str, ...]:
+        """The hand-written samplers that serve this model."""
+
+    @abstractmethod
+    def declare(self) -> None:
+        """Add the coordinates and variables to the PyMC model in context."""
+
+    @abstractmethod
+    def describe(self) -> list[str]:
+        """A heading, and then the generative process with its resolved priors."""
+
+
+class _ObservedVariables(treelist):  # type: ignore[misc]
+    """A list that `+=` leaves as it was.
+
+    PyMC 5.28's `sample_posterior_predictive` applies `+=` to the model's own list, which enters
+    each observed variable twice and leaves a model that has no log density.
+    """
+
+    def __iadd__(self, more: Iterable[Any]) -> list[Any]:
+        return [*self, *more]
+
+
+class ZooModel(pm.Model):  # type: ignore[misc]
+    """A `pm.Model` that remembers the spec it was declared from."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(model=None)
+        self.spec = spec
+        self.observed_RVs = _ObservedVariables()
+        with self:
+            spec.declare()
+        self._declared = _fingerprint(self)
+        # PyMC's LaTeX would hide the priors' values in a notebook.
+        del self._repr_latex_
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The values of `method` in `bz.sample` that serve this model."""
+        return tuple(dict.fromkeys((*self.spec.samplers, "nuts", *self.spec.general_methods)))
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the PyMC model has changed, so that the spec no longer describes it."""
+        return _fingerprint(self) != self._declared
+
+    def __repr__(self) -> str:
+        heading, *lines = self.spec.describe()
+        lines.append(f"methods: {', '.join(self.methods)}")
+        if self.is_stale:
+            lines.append("The model has been changed since it was built as above.")
+        return "\n  ".join([heading, *lines])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def _fingerprint(model: pm.Model) -> bytes:
+    """A digest of the variables' names, and of every constant and shared value behind them."""
+    terms = [*model.basic_RVs, *model.potentials, *model.deterministics]
+    digest = hashlib.blake2b(repr([list(model.named_vars), len(terms)]).encode())
+    for variable in ancestors([*terms, *(model.rvs_to_values[rv] for rv in model.observed_RVs)]):
+        if isinstance(variable, SharedVariable):
+            value = variable.get_value(borrow=True)
+        else:
+            value = variable.data if isinstance(variable, Constant) else None
+        if isinstance(value, np.ndarray):
+            digest.update(repr(value.shape).encode())
+            digest.update(np.ascontiguousarray(value).data)
+    return digest.digest()

@@ -1,0 +1,103 @@
+"""What inference knows about one family of zoo models."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Generic, TypeVar
+
+import xarray as xr
+from numpy.random import Generator
+
+from bayeszoo.models import Spec, ZooModel
+
+from .errors import Finding, SamplingError
+from .general import Density
+from .kernel import Kernel
+
+S = TypeVar("S", bound=Spec)
+
+ENGINES: dict[str, type["Engine[Any]"]] = {}
+
+
+class Engine(ABC, Generic[S]):
+    """Samplers and predictions for a spec. A subclass registers itself for its `families`."""
+
+    families: ClassVar[tuple[str, ...]] = ()
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The variables that predictions read, if not all of the model's."""
+
+    def __init_subclass__(cls) -> None:
+        ENGINES.update(dict.fromkeys(cls.families, cls))
+
+    def __init__(self, spec: S) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
+        """The hand-written sampler called `method`, one of `spec.samplers`."""
+
+    def builder(self, method: str) -> Callable[..., Kernel[Any]]:
+        """Called as build(rng, **options). Its keyword-only parameters are the method's options."""
+        return lambda rng: self.kernel(method, rng)
+
+    def choose(self, rng: Generator) -> tuple[str, Kernel[Any]]:
+        """The fastest sampler that is reliable for this spec, and its name."""
+        method = self.spec.samplers[0]
+        return method, self.kernel(method, rng)
+
+    def density(self) -> Density | None:
+        """A hand-written log density, which the general samplers then use in place of PyMC's."""
+        return None
+
+    @abstractmethod
+    def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
+        """Predictions for the rows `X`, or for the model's own rows if it is None."""
+
+    @classmethod
+    def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:
+        """The quantities that convergence checks and comparisons can rely on.
+
+        `fit` supplies the data, and need not be the run that made `draws`.
+        """
+        return draws
+
+    @classmethod
+    def reported(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:
+        """The quantities that a summary shows."""
+        return draws
+
+    @classmethod
+    def relabelled(cls, draws: xr.Dataset) -> xr.Dataset:
+        """The draws with arbitrary labels made to agree."""
+        return draws
+
+    @classmethod
+    def stored(cls, draws: xr.Dataset) -> xr.Dataset:
+        """The draws as `bz.sample` returns them, which must leave the model's density unchanged."""
+        return draws
+
+    @classmethod
+    def findings(cls, draws: xr.Dataset, fit: xr.DataTree) -> Iterable[Finding]:
+        """Reasons for doubt that are particular to this family."""
+        return ()
+
+
+def engine_class_for(fit: xr.DataTree, model: Any = None) -> type[Engine[Any]] | None:
+    """By the zoo model if one is given, and else by the family that the fit records."""
+    if isinstance(model, ZooModel):
+        return ENGINES[model.spec.family]
+    return ENGINES.get(fit["posterior"].attrs.get("family", ""))
+
+
+def engine_for(model: Any, purpose: str) -> Engine[Any]:
+    """The engine of a zoo model that its spec still describes. `purpose` goes into the error."""
+    if not isinstance(model, ZooModel):
+        raise SamplingError(
+            f"{purpose} needs a model as a bz.models factory returned it, not a "
+            f"{type(model).__name__}. PyMC's copy, do and observe return plain models."
+        )
+    if model.is_stale:
+        raise SamplingError(
+            f"{purpose} serves the model as it was built, but its data or variables have changed "
+            "since. Call the factory again with the new data, or sample with method='nuts'."
+        )
+    return ENGINES[model.spec.family](model.spec)

@@ -1,0 +1,102 @@
+"""What the two samplers with independent proposals share: weighted points, made in batches."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.random import Generator
+
+from bayeszoo.models import Array
+
+from ..errors import SamplingError
+from ..kernel import Kernel, Trace
+from .density import Density
+from .fitting import FittedProposal
+from .undefined import Undefined
+
+BATCH = 256
+
+
+@runtime_checkable
+class Distribution(Protocol):
+    """The part of a frozen SciPy distribution that a user's proposal needs."""
+
+    def rvs(self, *, size: int, random_state: Generator) -> Any: ...
+
+    def logpdf(self, x: Any, /) -> Any: ...
+
+
+@dataclass
+class BatchState:
+    """The steps that were made but not yet handed out, and where the last of them ended."""
+
+    point: Array
+    logp: float = -np.inf
+    log_weight: float = -np.inf
+    undefined: Undefined = field(default_factory=Undefined)
+    pending: Trace = field(default_factory=dict)
+    used: int = BATCH
+
+
+class BatchKernel(Kernel[BatchState]):
+    """Steps are made a whole batch at a time, so it cannot matter where a run is split."""
+
+    def __init__(self, density: Density, proposal: FittedProposal | Distribution) -> None:
+        if not isinstance(proposal, FittedProposal | Distribution):
+            raise SamplingError(
+                "proposal= needs the methods rvs(size=, random_state=) and logpdf(x), as a frozen "
+                f"SciPy distribution has. A {type(proposal).__name__} lacks them."
+            )
+        self.density = density
+        self.proposal = proposal
+        self.thread_safe = density.thread_safe and isinstance(proposal, FittedProposal)
+
+    @abstractmethod
+    def next_batch(self, state: BatchState, rng: Generator) -> Trace:
+        """The next `BATCH` steps."""
+
+    def advance(self, state: BatchState, rng: Generator, steps: int) -> Trace:
+        pieces: list[Trace] = []
+        while steps or not pieces:
+            if state.used == BATCH:
+                state.pending, state.used = self.next_batch(state, rng), 0
+                state.pending["undefined"] = np.array([state.undefined]).repeat(BATCH)
+            taken = slice(state.used, min(state.used + steps, BATCH))
+            pieces.append({name: values[taken] for name, values in state.pending.items()})
+            steps -= taken.stop - taken.start
+            state.used = taken.stop
+        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+    def propose(self, state: BatchState, rng: Generator, n: int) -> tuple[Array, Array, Array]:
+        """`n` points, their log densities and their log weights."""
+        if isinstance(self.proposal, FittedProposal):
+            points, logq = self.proposal.mixture.draw(n, rng)
+        else:
+            points, logq = _draw_from(self.proposal, n, self.density.dim, rng)
+        with np.errstate(all="ignore"):
+            logp = np.asarray(self.density.logp_batch(points), dtype=float)
+        logp, state.undefined = state.undefined.screen(points, logp)
+        return points, logp, logp - logq
+
+
+def no_overlap(n: int) -> SamplingError:
+    return SamplingError(
+        f"The posterior density is zero or NaN at all of {n} proposed points. A proposal must "
+        "cover the posterior in the unconstrained space: see bayeszoo.inference.target."
+    )
+
+
+def _draw_from(proposal: Distribution, n: int, dim: int, rng: Generator) -> tuple[Array, Array]:
+    drawn = np.asarray(proposal.rvs(size=n, random_state=rng), dtype=float)
+    if drawn.shape != (n, dim) and (dim, drawn.shape) != (1, (n,)):
+        raise SamplingError(
+            f"The model has {dim} unconstrained coordinates, so proposal.rvs(size={n}) must have "
+            f"shape ({n}, {dim}), not {drawn.shape}."
+        )
+    logq = np.asarray(proposal.logpdf(drawn), dtype=float)
+    if logq.size != n or not np.isfinite(logq).all():
+        raise SamplingError(
+            "proposal.logpdf must give one finite number for each point that proposal.rvs draws."
+        )
+    return drawn.reshape(n, dim), logq.reshape(n)

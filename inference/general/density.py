@@ -1,0 +1,57 @@
+"""A posterior seen as a log density over one flat, unconstrained vector."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.random import Generator
+
+from bayeszoo.models import Array
+
+from .modes import Mode, axis_scales, find_modes, slopes
+
+__all__ = ["Density", "Mode"]
+
+
+class Density(ABC):
+    """What the general samplers need to know of a model.
+
+    A subclass sets `dim`, and sets `thread_safe` if chains may evaluate it at the same time.
+    """
+
+    dim: int
+    thread_safe: bool = False
+
+    @abstractmethod
+    def logp_batch(self, points: Array) -> Array:
+        """The log joint density at (n, dim) points, as (n,).
+
+        It includes the Jacobian and every normalising constant, so it integrates to the evidence.
+        """
+
+    @abstractmethod
+    def initial_point(self) -> Array:
+        """A (dim,) point at which the density should be positive."""
+
+    @abstractmethod
+    def to_draws(self, array: Array) -> dict[str, Array]:
+        """Turn (..., dim) points into the model's named variables, each (..., *shape)."""
+
+    def logp(self, x: Array) -> float:
+        """The log joint density at one (dim,) point."""
+        return float(self.logp_batch(np.asarray(x, dtype=float)[np.newaxis])[0])
+
+    def grad(self, x: Array) -> Array:
+        """The gradient of `logp`, by central differences on each coordinate's own scale."""
+        x = np.asarray(x, dtype=float)
+        with np.errstate(all="ignore"):
+            scales = axis_scales(self.logp_batch, x, np.eye(self.dim))
+            gradient: Array = slopes(self.logp_batch, x, np.diag(scales)) / scales
+        return gradient
+
+    def modes(self, rng: Generator) -> list[Mode]:
+        """The distinct modes reached from dispersed starts, heaviest first.
+
+        Override this where Newton's method is at hand: the search uses values of the density
+        alone, and some thousands of them.
+        """
+        return find_modes(self.logp_batch, self.initial_point(), rng)

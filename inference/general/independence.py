@@ -1,0 +1,76 @@
+"""Metropolis-Hastings with proposals that ignore the current point."""
+
+import numpy as np
+from numpy.random import Generator
+
+from bayeszoo.models import Array
+
+from ..compiled import jit
+from ..kernel import Draws, Trace
+from .batches import BATCH, BatchKernel, BatchState, Distribution, no_overlap
+from .density import Density
+from .fitting import FittedProposal, fit_proposal
+from .undefined import undefined_attrs
+from .weights import pareto_smooth
+
+_START_SIZES = (8, 256, 4096)
+
+
+@jit
+def accept(log_weights: Array, current: float, exponentials: Array) -> Array:
+    """For each step, the proposal that the chain then sits at: -1 until it has left its start.
+
+    With w = p/q, the ratio p(y)q(x) / [p(x)q(y)] is w(y)/w(x).
+    """
+    held = np.empty(log_weights.size, np.int64)
+    index = -1
+    for step in range(log_weights.size):
+        if log_weights[step] - current > -exponentials[step]:
+            index, current = step, log_weights[step]
+        held[step] = index
+    return held
+
+
+class IndependenceMH(BatchKernel):
+    """Nothing adapts while it runs: `tune` only lets a chain forget its start."""
+
+    default_tune = 100
+
+    def start(self, rng: Generator, tune: int) -> BatchState:
+        state = BatchState(np.empty(0))
+        for size in _START_SIZES:
+            points, logp, log_weights = self.propose(state, rng, size)
+            for i in np.flatnonzero(np.isfinite(log_weights)):
+                state.point, state.logp, state.log_weight = points[i], logp[i], log_weights[i]
+                return state
+        raise no_overlap(sum(_START_SIZES))
+
+    def next_batch(self, state: BatchState, rng: Generator) -> Trace:
+        points, logp, log_weights = self.propose(state, rng, BATCH)
+        held = accept(log_weights, state.log_weight, rng.standard_exponential(BATCH))
+        path, path_logp = points.take(held, axis=0), logp[held]
+        waited = np.searchsorted(held, 0)
+        path[:waited], path_logp[:waited] = state.point, state.logp
+        if waited < BATCH:
+            state.point, state.logp = path[-1], path_logp[-1]
+            state.log_weight = log_weights[held[-1]]
+        return {
+            "point": path,
+            "lp": path_logp,
+            "accepted": held == np.arange(BATCH),
+            "proposal_log_weight": log_weights,
+        }
+
+    def finish(self, trace: Trace, rng: Generator) -> Draws:
+        attrs = undefined_attrs(self.density, trace["undefined"])
+        attrs["acceptance_rate"] = float(trace["accepted"].mean())
+        attrs["pareto_k"] = pareto_smooth(trace["proposal_log_weight"])[1]
+        stats = {name: trace[name] for name in ("lp", "accepted")}
+        return Draws(self.density.to_draws(trace["point"]), stats, attrs)
+
+
+def independence_mh(
+    density: Density, rng: Generator, *, proposal: FittedProposal | Distribution | None = None
+) -> IndependenceMH:
+    """Independence sampling from a fitted Student-t proposal, or from the user's."""
+    return IndependenceMH(density, fit_proposal(density, rng) if proposal is None else proposal)

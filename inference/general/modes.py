@@ -1,0 +1,238 @@
+"""Modes and their curvature, found from values of the log density alone.
+
+The search works in a *frame*: a matrix whose columns are steps of about one posterior standard
+deviation. Re-measuring the frame as it climbs makes it blind to units and to correlation.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+from scipy.optimize import minimize
+
+from bayeszoo.models import Array
+
+from ..errors import SamplingError
+
+LogDensity = Callable[[Array], Array]
+
+_ROUNDS = 25
+_START_DISTANCES = (4.0, 12.0, 36.0)  # in standard deviations from the first mode
+_NEGLIGIBLE = 20.0  # a mode this far below the heaviest, in log mass, is dropped
+_SPIKE = 7.0  # a point that is higher than another, yet this much lighter, is in a neck
+_FLAT = 1e30  # a direction with no curvature over this distance has none at all
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A local maximum, the negative Hessian there, and the log density there."""
+
+    location: Array
+    precision: Array
+    logp: float
+
+    @cached_property
+    def factor(self) -> Array:
+        """A matrix F such that F Fᵀ is the inverse of the precision."""
+        # Taking out the units first keeps small eigenvalues from drowning in rounding error.
+        units = 1 / np.sqrt(np.diag(self.precision))
+        values, vectors = np.linalg.eigh(self.precision * np.outer(units, units))
+        factor: Array = units[:, None] * vectors / np.sqrt(np.maximum(values, 1e-15))
+        return factor
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's estimate of the log of the mass around this mode."""
+        return _log_mass(self.logp, self.factor)
+
+
+def find_modes(logp: LogDensity, initial: Array, rng: Generator) -> list[Mode]:
+    """Distinct modes, heaviest first.
+
+    A funnel rises for ever into a neck that holds no mass. The point of most mass on the way
+    there then stands in for a mode.
+    """
+    with np.errstate(all="ignore"):
+        start = _finite_start(logp, np.asarray(initial, dtype=float), rng)
+        scales = axis_scales(logp, start, np.eye(start.size))
+        stand_in = _mode(logp, start, np.diag(scales))
+        first = _climb(logp, start, stand_in, [])
+        found = [first] if first else []
+        anchor = first or _heaviest_on_the_way(logp, stand_in)
+        for other in _dispersed(anchor, start, rng):
+            if mode := _climb(logp, other, anchor, found):
+                found.append(mode)
+        found.sort(key=lambda mode: -mode.log_mass)
+        # A climb can stall on a saddle or a kink, on the side of a hill that a later one tops.
+        found = [
+            mode
+            for i, mode in enumerate(found)
+            if not any(_same_hill(logp, mode.location, heavier) for heavier in found[:i])
+        ]
+    if not found and scales.max() >= _FLAT:
+        raise SamplingError(
+            f"The log density is flat along coordinate {scales.argmax()} of the unconstrained "
+            "vector, so the posterior is improper. Give every variable a proper prior."
+        )
+    if not found or found[0].log_mass < anchor.log_mass - _SPIKE:
+        return [anchor]
+    return [mode for mode in found if mode.log_mass > found[0].log_mass - _NEGLIGIBLE]
+
+
+def axis_scales(logp: LogDensity, x: Array, frame: Array) -> Array:
+    """For each column of the frame, the multiple of it that is about one standard deviation."""
+    centre = logp(x[None])[0]
+    # Far from a mode the density is so low that a change of 1 would be lost to rounding.
+    wanted = max(1.0, 1e-8 * abs(centre))
+    scales = np.ones(x.size)
+    short, long = np.zeros(x.size), np.full(x.size, np.inf)
+    open_ = np.arange(x.size)
+    for _ in range(40):
+        steps = (frame[:, open_] * scales[open_]).T
+        bend = np.abs(_bend(logp, x, centre, steps)) / wanted
+        short[open_] = np.where(bend < 1, scales[open_], short[open_])
+        long[open_] = np.where(bend < 1, long[open_], scales[open_])
+        settled = ((bend > 0.5) & (bend < 2)) | (long[open_] < 1.2 * short[open_])
+        open_, bend = open_[~settled], bend[~settled]
+        if not open_.size:
+            break
+        guess = scales[open_] * np.clip(bend**-0.5, 1e-2, 1e2)
+        middle = np.sqrt(short[open_] * long[open_])
+        scales[open_] = np.where(np.isfinite(middle) & (middle > 0), middle, guess)
+    return scales
+
+
+def slopes(logp: LogDensity, x: Array, frame: Array) -> Array:
+    """The derivative along each column of the frame."""
+    step = 1e-4
+    up, down = logp(x + step * np.concatenate([frame.T, -frame.T])).reshape(2, -1)
+    derivative: Array = (up - down) / (2 * step)
+    return derivative
+
+
+def _bend(logp: LogDensity, x: Array, centre: float, steps: Array) -> Array:
+    """Negative second differences. Beside a wall, the open side stands for both."""
+    up, down = centre - logp(x + np.concatenate([steps, -steps])).reshape(2, -1)
+    bend = np.where(np.isfinite(up), up, down) + np.where(np.isfinite(down), down, up)
+    return np.where(np.isfinite(bend), bend, np.inf)
+
+
+def _whiten(logp: LogDensity, x: Array, frame: Array) -> tuple[Array, Array]:
+    """A frame in which the curvature is the identity, and the old curvature's eigenvalues.
+
+    Differences span a whole standard deviation, so a kink at the mode does not pass for a spike.
+    """
+    centre = logp(x[None])[0]
+    diagonal = _bend(logp, x, centre, frame.T)
+    curvature = np.diag(diagonal)
+    for i in range(1, x.size):
+        both = _bend(logp, x, centre, (frame[:, :i].T + frame[:, i]) / np.sqrt(2))
+        curvature[i, :i] = both - (diagonal[:i] + diagonal[i]) / 2
+    walled = ~np.isfinite(curvature)
+    curvature[walled] = np.eye(x.size)[walled]
+    values, vectors = np.linalg.eigh(curvature, UPLO="L")
+    return frame @ vectors / np.sqrt(np.maximum(np.abs(values), 1e-8)), values
+
+
+def _ascend(logp: LogDensity, x: Array, frame: Array, iterations: int) -> Array:
+    def cost(z: Array) -> float:
+        value = logp((x + frame @ z)[None])[0]
+        return float(-value) if np.isfinite(value) else np.inf
+
+    def gradient(z: Array) -> Array:
+        return np.nan_to_num(-slopes(logp, x + frame @ z, frame), posinf=0, neginf=0)
+
+    origin = np.zeros(x.size)
+    options = {"gtol": 1e-3, "maxiter": iterations}
+    best = minimize(cost, origin, jac=gradient, method="BFGS", options=options)
+    return x + frame @ best.x if best.fun < cost(origin) else x
+
+
+def _climb(logp: LogDensity, x: Array, anchor: Mode, known: list[Mode]) -> Mode | None:
+    """The mode above `x`, unless it is a known one, a neck, or never reached."""
+    frame, height = anchor.factor, logp(x[None])[0]
+    if not np.isfinite(height):
+        return None
+    for round_ in range(_ROUNDS):
+        x = _ascend(logp, x, frame, 30 + x.size)
+        previous, height = height, logp(x[None])[0]
+        if any(height < mode.logp + 0.1 and _same_hill(logp, x, mode) for mode in known):
+            return None
+        scales = axis_scales(logp, x, frame)
+        if not 1 / _FLAT < scales.min() <= scales.max() < _FLAT:
+            return None
+        frame, curvature = _whiten(logp, x, frame * scales)
+        log_mass = _log_mass(height, frame)
+        if not np.isfinite(log_mass):
+            return None
+        if height > anchor.logp and log_mass < anchor.log_mass - _SPIKE:
+            return None
+        if round_ and height - previous < 1e-2:
+            if curvature.min() > 0.1:
+                return _mode(logp, x, frame)
+            if round_ > 3:
+                # Not Gaussian in any frame, so trust the widths and not the Hessian.
+                return _mode(logp, x, frame * axis_scales(logp, x, frame))
+    return None
+
+
+def _same_hill(logp: LogDensity, x: Array, mode: Mode) -> bool:
+    """Whether no valley lies on the line from `x` to the mode."""
+    heights = logp(np.linspace(x, mode.location, 12))
+    rim = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+    return bool(np.all(heights > rim - 0.02))
+
+
+def _heaviest_on_the_way(logp: LogDensity, start: Mode) -> Mode:
+    """Climb in short stages, and keep the point whose height times width is greatest."""
+    best = here = start
+    for _ in range(4 * _ROUNDS):
+        frame = np.diag(np.diag(here.precision) ** -0.5)
+        x = _ascend(logp, here.location, frame, 3)
+        scales = axis_scales(logp, x, frame)
+        if not 1 / _FLAT < scales.min() <= scales.max() < _FLAT:
+            break
+        previous, here = here, _mode(logp, x, frame * scales)
+        best = max(best, here, key=lambda mode: mode.log_mass)
+        if here.log_mass < best.log_mass - _SPIKE or here.logp - previous.logp < 1e-2:
+            break
+    return best
+
+
+def _log_mass(height: float, frame: Array) -> float:
+    return float(height + np.linalg.slogdet(frame)[1] + len(frame) / 2 * np.log(2 * np.pi))
+
+
+def _mode(logp: LogDensity, x: Array, frame: Array) -> Mode:
+    inverse = np.linalg.inv(frame)
+    return Mode(x, inverse.T @ inverse, float(logp(x[None])[0]))
+
+
+def _finite_start(logp: LogDensity, initial: Array, rng: Generator) -> Array:
+    value = logp(initial[None])[0]
+    if np.isfinite(value):
+        return initial
+    for spread in (0.01, 1.0, 10.0, 1000.0):
+        points = initial + spread * rng.standard_normal((50, initial.size))
+        usable = np.isfinite(logp(points))
+        if usable.any():
+            point: Array = points[usable.argmax()]
+            return point
+    raise SamplingError(
+        f"The log density is {value} at the initial point, and not finite anywhere that was tried "
+        "around it. Check the model with model.debug(), or give its variables an initval."
+    )
+
+
+def _dispersed(anchor: Mode, start: Array, rng: Generator) -> list[Array]:
+    # The mirror image finds the twin of a mode whose sign is not identified.
+    starts = [2 * start - anchor.location]
+    jitter = rng.uniform(-2, 2, start.size)
+    starts += [start + jitter, start - jitter]
+    for distance in _START_DISTANCES:
+        direction = rng.standard_normal(start.size)
+        offset = anchor.factor @ direction * distance / np.sqrt(np.mean(direction**2))
+        starts += [anchor.location + offset, anchor.location - offset]
+    return starts

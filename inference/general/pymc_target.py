@@ -1,0 +1,142 @@
+"""The flat, unconstrained view of a PyMC model."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.pytensorf import compile as compile_graph
+from pymc.pytensorf import join_nonshared_inputs
+from pytensor.compile.mode import Mode, get_mode, optdb
+from pytensor.graph import graph_replace, rewrite_graph, vectorize_graph
+
+from bayeszoo.models import Array
+
+from ..errors import SamplingError
+from .density import Density
+
+_CHUNK = 2048  # points converted at once, which bounds the size of intermediate arrays
+_COMPILED = ("_logp", "_grad", "_variables")
+
+
+class Target(Density):
+    """A PyMC model as a log density over one flat, unconstrained vector. Made by `target`."""
+
+    # A PyTensor function keeps its inputs in storage of its own.
+    thread_safe = False
+
+    def __init__(self, model: pm.Model) -> None:
+        if not isinstance(model, pm.Model):
+            raise TypeError(f"Expected a pm.Model, not {type(model).__name__}.")
+        if not model.free_RVs:
+            raise SamplingError("The model has no free variables, so there is nothing to sample.")
+        if discrete := [model.values_to_rvs[value].name for value in model.discrete_value_vars]:
+            raise SamplingError(
+                f"This sampler needs continuous variables, but these are discrete: "
+                f"{', '.join(discrete)}. Sum them out of the model, or use pm.sample."
+            )
+        self._model = model
+        self._point = model.initial_point(random_seed=0)
+        self._initial = np.concatenate(
+            [np.ravel(self._point[value.name]) for value in model.value_vars], dtype=float
+        )
+        self.dim = self._initial.size
+
+    def initial_point(self) -> Array:
+        """PyMC's initial point, as a (dim,) vector."""
+        return self._initial.copy()
+
+    def logp(self, x: Array) -> float:
+        """The log joint density, Jacobian included, at a (dim,) point."""
+        return self._evaluate(self._checked(x, ndim=1))
+
+    def logp_batch(self, points: Array) -> Array:
+        """`logp` at each of (n, dim) points."""
+        return np.array([self._evaluate(x) for x in self._checked(points, ndim=2)], dtype=float)
+
+    def grad(self, x: Array) -> Array:
+        """The gradient of `logp`, by automatic differentiation."""
+        return np.array(self._grad(self._checked(x, ndim=1)), dtype=float)
+
+    def to_draws(self, array: Array) -> dict[str, Array]:
+        """Free variables, on their own scale, and Deterministics, for (..., dim) points.
+
+        Each comes back as (..., *shape), so (chain, draw, dim) gives what `compare` takes.
+        """
+        points = self._checked(array, ndim=max(np.ndim(array), 1))
+        rows = points.reshape(-1, self.dim)
+        names = [variable.name for variable in self._model.free_RVs + self._model.deterministics]
+        with np.errstate(all="ignore"):
+            chunks = [self._variables(rows[i : i + _CHUNK]) for i in range(0, len(rows), _CHUNK)]
+        return {
+            name: np.concatenate(parts).reshape(points.shape[:-1] + parts[0].shape[1:])
+            for name, *parts in zip(names, *chunks, strict=True)
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _COMPILED}
+
+    def _checked(self, array: Array, ndim: int) -> Array:
+        # Compiled code does not check its input, and would read past the end of a short vector.
+        points = np.require(array, dtype=float, requirements=["C", "W"])
+        if points.ndim != ndim or points.shape[-1] != self.dim:
+            wanted = {1: "", 2: "n, "}.get(ndim, "..., ")
+            raise ValueError(f"Expected shape ({wanted}{self.dim}), not {points.shape}.")
+        return points
+
+    def _evaluate(self, x: Array) -> float:
+        function = self._logp
+        try:
+            return float(function(x))
+        except (ArithmeticError, np.linalg.LinAlgError):
+            return np.nan
+
+    def _joined(self, outputs: list[Any]) -> tuple[list[Any], Any]:
+        """The outputs as functions of one float64 vector, and that vector."""
+        outputs, joined = join_nonshared_inputs(self._point, outputs, self._model.value_vars)
+        flat = pt.dvector("x")
+        return graph_replace(outputs, {joined: flat.astype(joined.dtype)}, strict=False), flat
+
+    # Numba compiles these sooner than the C back end does, and they then run faster.
+    @cached_property
+    def _logp(self) -> Any:
+        [logp], flat = self._joined([self._model.logp()])
+        return compile_graph([flat], logp, mode="NUMBA", trust_input=True)
+
+    @cached_property
+    def _grad(self) -> Any:
+        [gradient], flat = self._joined([self._model.dlogp()])
+        return compile_graph([flat], gradient, mode="NUMBA", trust_input=True)
+
+    @cached_property
+    def _variables(self) -> Any:
+        model = self._model
+        named = model.replace_rvs_by_values(model.free_RVs + model.deterministics)
+        # Variables from pymc.dims must become plain tensors before they can be batched.
+        values, flat = self._joined([getattr(value, "values", value) for value in named])
+        if "lower_xtensor" in optdb:
+            values = rewrite_graph(values, include=("lower_xtensor", "canonicalize"))
+        rows = pt.dmatrix("points")
+        batched = vectorize_graph(values, {flat: rows})
+        # A Deterministic of the data alone gains no batch axis, yet pm.sample repeats it.
+        outputs = [
+            new if new.ndim > old.ndim else pt.broadcast_to(new, (rows.shape[0], *new.shape))
+            for old, new in zip(values, batched, strict=True)
+        ]
+        # On whole batches NumPy is fast enough, and there is nothing to compile.
+        rewrites = get_mode("FAST_RUN").provided_optimizer.excluding(
+            "fusion", "inplace", "BlasOpt", "cxx_only", "numba"
+        )
+        return compile_graph([rows], outputs, mode=Mode("py", rewrites))
+
+
+def target(model: pm.Model) -> Target:
+    """View a continuous PyMC model as a sampler's author needs it.
+
+    The result has `dim`, `initial_point()`, `logp(x)` and `grad(x)` over one flat vector with no
+    constraints, and `to_draws(array)` to turn such vectors back into the model's variables.
+    The vector holds `model.value_vars`, each flattened, in order. Each function is compiled on
+    first use, and reads the current values of `pm.Data`.
+    """
+    return Target(model)

@@ -1,0 +1,141 @@
+"""Blocked Gibbs sampling of a finite or truncated mixture.
+
+A step moves the partition, alpha and the order of the sticks with weights and components
+integrated out, then draws those given the labels, and then moves all the labels given those.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from bayeszoo.models import Array, MixtureSpec
+
+from ..compiled import inline_leaf, jit, leaf
+from ..kernel import Draws, Trace
+from ..numerics.bulk_random import new_key
+from .chains import RECOUNT_EVERY, MixtureKernel, MixtureState
+from .conjugate import (
+    Clusters,
+    Gaussians,
+    Problem,
+    add_row,
+    draw_gaussian,
+    recount,
+    refresh,
+)
+from .overrelaxation import LEAST_ROWS, relax_gaussian, relax_weights
+from .records import mixture_draws, record_length, write_record
+from .split_merge import Partition, split_or_merge
+from .stick_order import draw_sticks, log_gamma_draw, redraw_order, swap_neighbours, update_alpha
+from .tiles import LABEL, as_tiles, pick_opposite, weigh
+
+# Steps between split-merge moves of a finite mixture, which needs them mostly to leave a poor
+# start. One can cost as much as ten steps.
+_FINITE_PERIOD_IN_WARM_UP, _FINITE_PERIOD = 4, 64
+
+
+class BlockedGibbs(MixtureKernel):
+    def __init__(
+        self, spec: MixtureSpec, rng: Generator, *, initial_clusters: int | None = None
+    ) -> None:
+        super().__init__(spec, initial_clusters)
+        self.slots, self.sticks = spec.count, spec.count if spec.sticks else 0
+        self.tiles = as_tiles(self.problem.rows)
+
+    def advance(self, state: MixtureState, rng: Generator, steps: int) -> Trace:
+        records, alphas, occupied = _run(
+            self.problem, self.tiles, self.alpha_prior.rows, self.spec.discount, self.slots,
+            state.clusters, state.partition, state.gaussians, state.log_weights, state.alpha,
+            state.age, state.tune, steps, rng,
+        )  # fmt: skip
+        state.alpha, state.age = alphas[-1], state.age + steps
+        return {"records": records, "alpha": alphas, "n_clusters": occupied}
+
+    def finish(self, trace: Trace, rng: Generator) -> Draws:
+        posterior = mixture_draws(self.spec, self.problem, trace["records"], trace["alpha"])
+        return Draws(posterior, {"n_clusters": trace["n_clusters"]})
+
+
+@jit
+def _run(
+    problem: Problem, tiles: Array, priors: Array, discount: float, count: int, clusters: Clusters,
+    partition: Partition, gaussians: Gaussians, log_weights: Array, alpha: float, age: int,
+    tune: int, steps: int, rng: Generator,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    rows, sizes = float(len(problem.rows)), clusters.sizes
+    odds, work = np.empty((count, tiles.shape[2])), np.empty((3, tiles.shape[2]))
+    records = np.empty((steps, count, record_length(problem)))
+    alphas, occupied = np.empty(steps), np.zeros(steps, np.int64)
+    labels, places = partition.labels, np.empty(count)
+    has_sticks = len(partition.order) > 0
+    order = partition.order if has_sticks else np.arange(count)
+
+    for step in range(steps):
+        now = age + step
+        period = _FINITE_PERIOD_IN_WARM_UP if now < tune else _FINITE_PERIOD
+        # Split-merge integrates the parameters out, so after it they must be drawn afresh.
+        is_fresh = has_sticks or now % period == 0
+        if is_fresh:
+            split_or_merge(problem, clusters, partition, count, alpha, discount, rng)
+        if has_sticks:
+            alpha = update_alpha(priors[0], alpha, discount, rows, order, sizes, 0, rng)
+            swap_neighbours(order, sizes, alpha, discount, rng)
+            last_size = sizes[order[count - 1]]
+            redraw_order(order, sizes, last_size, alpha, discount, partition.trial_order, rng)
+            draw_sticks(order, sizes, rows, alpha, discount, log_weights, rng)
+        elif is_fresh or sizes[:count].min() < LEAST_ROWS:
+            _draw_dirichlet(sizes, -discount, log_weights, rng)
+        else:
+            relax_weights(sizes, -discount, log_weights, rng)
+
+        alphas[step] = alpha
+        for j in range(count):
+            gaussians.level[j] = log_weights[j]
+            if is_fresh or sizes[j] < LEAST_ROWS:
+                draw_gaussian(problem, clusters, order[j], gaussians, j, rng)
+            else:
+                relax_gaussian(problem, clusters, j, gaussians, rng)
+            write_record(gaussians, j, log_weights[j], records, step, j)
+            occupied[step] += sizes[j] > 0
+
+        _draw_labels(problem, tiles, gaussians, order, clusters, labels, places, odds, work, rng)
+        if now % RECOUNT_EVERY == 0:
+            recount(problem, clusters, labels, count)
+        for k in range(count):
+            refresh(problem, clusters, k)
+    return records, alphas, occupied
+
+
+@inline_leaf
+def _draw_dirichlet(sizes: Array, concentration: float, log_weights: Array, rng: Generator) -> None:
+    log_total: Any = -np.inf
+    for k in range(len(log_weights)):
+        log_weights[k] = log_gamma_draw(concentration + sizes[k], rng)
+        log_total = np.logaddexp(log_total, log_weights[k])
+    for k in range(len(log_weights)):
+        log_weights[k] -= log_total
+
+
+@leaf
+def _draw_labels(
+    problem: Problem, tiles: Array, gaussians: Gaussians, order: Array, clusters: Clusters,
+    labels: Array, places: Array, odds: Array, work: Array, rng: Generator,
+) -> None:  # fmt: skip
+    """Only a row that changes its label touches the sums."""
+    length = tiles.shape[2]
+    for j in range(len(order)):
+        places[order[j]] = j
+    for t in range(len(tiles)):
+        weigh(tiles, t, gaussians, odds, work)
+        filled = min(length, len(labels) - t * length)
+        for i in range(filled):
+            work[LABEL, i] = places[np.uintp(labels[np.uintp(t * length + i)])]
+        pick_opposite(odds, work, new_key(rng))
+        for i in range(filled):
+            row: Any = np.uintp(t * length + i)
+            old, new = labels[row], order[np.uintp(np.int32(work[LABEL, i]))]
+            if new != old:
+                add_row(clusters, old, problem.rows, row, -1.0)
+                add_row(clusters, new, problem.rows, row, 1.0)
+                labels[row] = new

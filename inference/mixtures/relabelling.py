@@ -1,0 +1,94 @@
+"""Undoing label switching, within chains and across them.
+
+Each draw is permuted to lie closest, in Kullback-Leibler divergence of (label, row), to one
+reference mixture. The reference is in turn the moment-matched average of the permuted draws, so
+each round lowers the total divergence. No row of data is needed.
+"""
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import linear_sum_assignment
+
+from bayeszoo.models import Array
+
+from .densities import MixtureDraws
+
+_DRAWS_FOR_REFERENCE = 300
+_STARTS = 4
+_MOST_ROUNDS = 8
+_VALUES_AT_ONCE = 2_000_000
+
+
+def relabelled(draws: xr.Dataset, *, by_weight: bool) -> xr.Dataset:
+    """Components are numbered by falling weight, or else by the mean of the first feature."""
+    mixture = MixtureDraws.of(draws)
+    total = len(mixture.weights)
+    some = mixture[np.unique(np.linspace(0, total - 1, _DRAWS_FOR_REFERENCE, dtype=int))]
+    centre = np.median(np.einsum("dk,dkp->dp", some.weights, some.mu), axis=0)
+    moments = _moments(some, centre)
+    starts = np.unique(np.linspace(0, len(moments) - 1, _STARTS, dtype=int))
+    size = len(centre)
+    reference = min((_settle(moments, moments[s], size) for s in starts), key=lambda r: r[1])[0]
+    weight = reference[:, 0]
+    reference = reference[np.argsort(-weight if by_weight else reference[:, 1] / weight)]
+
+    prices = _prices(reference, size)
+    parts = np.array_split(np.arange(total), -(-total * prices.size // _VALUES_AT_ONCE))
+    sources = np.concatenate([_match(_moments(mixture[part], centre), prices) for part in parts])
+    sources = sources.reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
+    moved = {}
+    for name, variable in draws.items():
+        if variable.dims[:3] == ("chain", "draw", "component"):
+            index = np.ogrid[: sources.shape[0], : sources.shape[1], :1][:2]
+            moved[name] = variable.copy(data=variable.values[(*index, sources)])
+    return draws.assign(moved)
+
+
+def _moments(mixture: MixtureDraws, centre: Array) -> Array:
+    """Weight × (1, E[x], E[xxᵀ]), as (draw, component, moment)."""
+    mean = mixture.mu - centre
+    is_diagonal = mixture.cov.shape[-1] == 1
+    second = mixture.cov + mean[..., None] * (
+        mean[..., None] if is_diagonal else mean[..., None, :]
+    )
+    parts = [np.ones((*mean.shape[:2], 1)), mean, second.reshape(*mean.shape[:2], -1)]
+    moments: Array = np.concatenate(parts, axis=-1) * mixture.weights[..., None].clip(min=1e-30)
+    return moments
+
+
+def _prices(reference: Array, size: int) -> Array:
+    """What each moment of a component adds to its cross-entropy under each reference component."""
+    weight = reference[:, :1]
+    mean, second = reference[:, 1 : 1 + size] / weight, reference[:, 1 + size :] / weight
+    is_diagonal = second.shape[1] == size
+    if is_diagonal:
+        second = (second - mean**2)[..., None] * np.eye(size) + mean[..., None] * mean[:, None]
+    second = second.reshape(-1, size, size)
+    cov = second * (1 + 1e-12 * np.eye(size)) - mean[..., None] * mean[:, None]
+    precision = np.linalg.inv(cov)
+    pull = np.einsum("kij,kj->ki", precision, mean)
+    level = (np.linalg.slogdet(cov)[1] + (pull * mean).sum(axis=1))[:, None] / 2 - np.log(weight)
+    curvature = precision.diagonal(0, 1, 2) if is_diagonal else precision.reshape(len(mean), -1)
+    return np.hstack([level, -pull, curvature / 2])
+
+
+def _match(moments: Array, prices: Array) -> Array:
+    """For each draw, the component that takes each label."""
+    costs = (moments.reshape(-1, prices.shape[1]) @ prices.T).reshape(*moments.shape[:2], -1)
+    wishes = costs.argmin(axis=2)
+    sources = np.argsort(wishes, axis=1)
+    in_conflict = (np.take_along_axis(wishes, sources, 1) != np.arange(len(prices))).any(axis=1)
+    for d in np.flatnonzero(in_conflict):
+        sources[d] = linear_sum_assignment(costs[d].T)[1]
+    return sources
+
+
+def _settle(moments: Array, reference: Array, size: int) -> tuple[Array, float]:
+    cost = np.inf
+    for _ in range(_MOST_ROUNDS):
+        prices = _prices(reference, size)
+        reference = moments[np.arange(len(moments))[:, None], _match(moments, prices)].mean(axis=0)
+        cost, before = float(np.sum(reference * prices)), cost
+        if cost > before - 1e-3:
+            break
+    return reference, cost

@@ -1,0 +1,69 @@
+"""Exact PG(1, z) draws, by the alternating series of Polson, Scott and Windle (2013)."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ..compiled import jit
+
+# The proposal is inverse Gaussian below this point and exponential above.
+_JOIN = 0.64
+
+
+@jit
+def inverse_gaussian(rng: Generator, inverse_mean: float) -> Any:
+    """A draw with shape 1. This form stays accurate as the mean grows without bound."""
+    half = 0.5 * rng.standard_normal() ** 2
+    small = 1 / (inverse_mean + half + np.sqrt(half * (half + 2 * inverse_mean)))
+    if rng.random() * (1 + inverse_mean * small) <= 1:
+        return small
+    return 1 / (inverse_mean * inverse_mean * small)
+
+
+@jit
+def _below_join(rng: Generator, z: float) -> Any:
+    """An inverse Gaussian of mean 1/z, given that it falls below the join."""
+    while True:
+        if z * _JOIN > 1:
+            x = inverse_gaussian(rng, z)
+            if x < _JOIN:
+                return x
+        else:
+            excess = rng.standard_exponential()
+            if excess * excess * _JOIN <= 2 * rng.standard_exponential():
+                x = _JOIN / (1 + _JOIN * excess) ** 2
+                if rng.standard_exponential() >= 0.5 * z * z * x:
+                    return x
+
+
+@jit
+def polya_gamma(rng: Generator, log_odds: float) -> Any:
+    z = 0.5 * abs(log_odds)
+    if not z < np.inf:
+        return np.nan
+    rate = 0.125 * np.pi**2 + 0.5 * z * z
+    chance_above = 0.0  # Below 1e-30 once z passes 20.
+    if z < 20:
+        root, tilt = math.sqrt(2 * _JOIN), math.exp(z)
+        below = math.erfc((1 - _JOIN * z) / root) / tilt + math.erfc((1 + _JOIN * z) / root) * tilt
+        above = 0.5 * np.pi / rate * math.exp(-rate * _JOIN)
+        chance_above = above / (above + below)
+    while True:
+        if rng.random() < chance_above:
+            x = _JOIN + rng.standard_exponential() / rate
+            decay = 0.5 * np.pi**2 * x
+        else:
+            x = _below_join(rng, z)
+            decay = 2 / x
+        # Partial sums of the series, relative to its first term, close in on the acceptance rate.
+        level, partial, n = rng.random(), 1.0, 0
+        while True:
+            n += 1
+            term = (2 * n + 1) * math.exp(-n * (n + 1) * decay)
+            partial += -term if n % 2 else term
+            if n % 2 and level <= partial:
+                return 0.25 * x
+            if not n % 2 and level > partial:
+                break

@@ -1,0 +1,48 @@
+"""Neal's (2003) slice sampler in one dimension, by stepping out and shrinking."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ..compiled import nested
+
+_MOST_STEPS_OUT = 64
+
+SliceStep = Callable[[Generator, float, Any], float]
+
+
+def slice_along(logp: Callable[[float, Any], Any]) -> SliceStep:
+    """A compiled `step(rng, width, context)` for the density `logp(distance, context)`.
+
+    The current point is at distance 0, and the step returns the distance of the next. `width`
+    may depend on anything but the current position along the line.
+    """
+
+    @nested
+    def step(rng: Generator, width: float, context: Any) -> float:
+        level = logp(0.0, context) - rng.standard_exponential()
+        left = -width * rng.random()
+        right = left + width
+        steps_left = int(_MOST_STEPS_OUT * rng.random())
+        for _ in range(steps_left):
+            if not logp(left, context) > level:
+                break
+            left -= width
+        for _ in range(_MOST_STEPS_OUT - 1 - steps_left):
+            if not logp(right, context) > level:
+                break
+            right += width
+        while right - left > 1e-15 * width:
+            distance = left + (right - left) * rng.random()
+            value = logp(distance, context)
+            if level < value < np.inf:
+                return distance
+            if distance < 0:
+                left = distance
+            else:
+                right = distance
+        return 0.0
+
+    return step

@@ -1,0 +1,80 @@
+"""The reference sampler: NUTS through `pm.sample`."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from .errors import SamplingError
+from .kernel import Draws
+from .results import posterior_names
+from .stacks import nuts_arguments, to_tree
+
+
+def sample_nuts(
+    model: pm.Model,
+    *,
+    draws: int,
+    tune: int,
+    chains: int,
+    cores: int,
+    seed: int,
+    progressbar: bool,
+    nuts_sampler: str = "nutpie",
+    adaptation: str | None = None,
+    **options: Any,
+) -> Draws:
+    """`adaptation="low_rank"` asks nutpie for a mass matrix that follows correlations."""
+    if model.discrete_value_vars:
+        discrete = ", ".join(variable.name for variable in model.discrete_value_vars)
+        raise SamplingError(
+            f"NUTS needs continuous variables, but {discrete} is discrete. Sum it out."
+        )
+    engine_options = {} if adaptation is None else {"adaptation": adaptation}
+    with _quietly():
+        fit = pm.sample(
+            draws,
+            tune=tune,
+            chains=chains,
+            cores=cores,
+            random_seed=seed,
+            progressbar=progressbar,
+            compute_convergence_checks=False,
+            nuts_sampler=nuts_sampler,
+            model=model,
+            **nuts_arguments(nuts_sampler, cores, engine_options, options),
+        )
+    tree = to_tree(fit)
+    posterior = tree["posterior"].to_dataset()
+    names = [name for name in posterior_names(model) if name in posterior]
+    stats = {str(name): v.values for name, v in tree["sample_stats"].data_vars.items()}
+
+    # After Ctrl-C, nutpie pads the chains that lag with NaN.
+    first = posterior[names[0]].values
+    finished = np.isfinite(first.reshape(*first.shape[:2], -1)).all(axis=2).sum(axis=1)
+    if not finished.any():
+        raise KeyboardInterrupt
+    keep = np.s_[finished > 0, : finished[finished > 0].min()]
+    return Draws(
+        {name: posterior[name].values[keep] for name in names},
+        {name: values[keep] for name, values in stats.items() if values.dtype != object},
+        {"sampling_time": float(posterior.attrs["sampling_time"]), "nuts_sampler": nuts_sampler},
+    )
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Silence PyMC's commentary on the run; our own checks follow it."""
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"pytensor\.link\.")
+            yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,164 @@
+"""Pólya-Gamma Gibbs for logistic regression, with slice moves that integrate its latents out.
+
+The latents pin the coefficients when classes are rare or separated, and the slice moves free
+them. Under a prior that is not Gaussian, the Gibbs draw becomes a Metropolis proposal.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from bayeszoo.models import Array, LogisticSpec
+
+from ..compiled import jit
+from ..kernel import Draws, Kernel, Trace
+from ..numerics import lapack
+from ..numerics.polya_gamma import polya_gamma
+from ..numerics.scalar_priors import log_prior, log_prior_along, within_support
+from ..numerics.slices import slice_along
+from .logistic_density import LogisticDensity, log_normaliser
+
+_MOST_LINES_A_SWEEP = 32
+
+
+class Problem(NamedTuple):
+    """`LogisticDensity`'s arrays, and (line, outcome, coefficient) slice directions."""
+
+    design: Array
+    whitened_design: Array
+    whitening: Array
+    fixed_offset: Array
+    centre_offset: Array
+    indicators: Array
+    prior_precision: Array
+    lines: Array
+
+
+@jit
+def _update_outcome(
+    rng: Generator, x: Array, logits: Array, c: int, data: Problem, priors: Array
+) -> None:
+    """Outcome c against all the others is a binary regression with an offset."""
+    rows, count = data.design.shape
+    weighted, response = np.empty((rows, count)), np.empty(rows)
+    for i in range(rows):
+        others = 0.0
+        for other in range(len(logits)):
+            if other != c:
+                others = np.logaddexp(others, logits[other, i])
+        omega = polya_gamma(rng, logits[c, i] - others)
+        response[i] = data.indicators[c, i] - 0.5 + omega * (others - data.centre_offset[c, i])
+        root = np.sqrt(omega)
+        for j in range(count):
+            weighted[i, j] = root * data.whitened_design[i, j]
+
+    factor = np.empty((count, count))
+    lapack.gram(weighted, factor)
+    for j in range(count):
+        for k in range(j + 1):
+            factor[j, k] += data.prior_precision[c, j, k]
+    if not lapack.cholesky(factor):
+        return
+    v = np.dot(response, data.whitened_design)
+    lapack.solve_lower(factor, v, False)
+    for j in range(count):
+        v[j] += rng.standard_normal()
+    lapack.solve_lower(factor, v, True)
+
+    # The ratio of the true prior to its Gaussian stand-in: 1 when the prior is Gaussian.
+    proposal, log_ratio = np.dot(data.whitening, v), 0.0
+    for j in range(count):
+        prior = priors[c * count + j]
+        log_ratio += 0.5 * (proposal[j] ** 2 - (x[c, j] - prior.centre) ** 2) / prior.spread**2
+        proposal[j] += prior.centre
+        log_ratio += log_prior(prior, proposal[j]) - log_prior(prior, x[c, j])
+    if -rng.standard_exponential() < log_ratio:
+        fitted = np.dot(data.design, proposal)
+        for j in range(count):
+            x[c, j] = proposal[j]
+        for i in range(rows):
+            logits[c, i] = data.fixed_offset[c, i] + fitted[i]
+
+
+@jit
+def _move(origin: Array, direction: Array, distance: float, out: Array) -> None:
+    for c in range(out.shape[0]):
+        for i in range(out.shape[1]):
+            out[c, i] = origin[c, i] + distance * direction[c, i]
+
+
+@jit
+def _line_logp(distance: float, context: Any) -> Any:
+    priors, x, direction, logits, effect, slope, moved = context
+    total = log_prior_along(priors, x, direction, distance)
+    if total == -np.inf:
+        return total
+    _move(logits, effect, distance, moved)
+    return total + distance * slope - log_normaliser(moved)
+
+
+_slice_line = slice_along(_line_logp)
+
+
+@jit
+def _sweeps(rng: Generator, x: Array, data: Problem, priors: Array, kept: Array) -> None:
+    moved, lines = np.empty_like(data.indicators), len(data.lines)
+    for t in range(len(kept)):
+        logits = np.dot(x, data.design.T)
+        _move(logits, data.fixed_offset, 1.0, logits)
+        for c in range(len(x)):
+            _update_outcome(rng, x, logits, c, data, priors)
+        first = int(lines * rng.random())
+        for k in range(min(lines, _MOST_LINES_A_SWEEP)):
+            direction = data.lines[(first + k) % lines]
+            effect = np.dot(direction, data.design.T)
+            slope = np.dot(effect.ravel(), data.indicators.ravel())
+            context = (priors, x.ravel(), direction.ravel(), logits, effect, slope, moved)
+            distance = _slice_line(rng, 4.0, context)
+            _move(x, direction, distance, x)
+            _move(logits, effect, distance, logits)
+        _move(x, x, 0.0, kept[t])
+
+
+class PolyaGammaKernel(Kernel[Array]):
+    """The state is the (outcome, coefficient) array of free coefficients."""
+
+    default_tune = 200
+
+    def __init__(self, spec: LogisticSpec, density: LogisticDensity) -> None:
+        self.coefficients, shape = density.coefficients, density.centre.shape
+        self.mode = density.centre + density.mode.location.reshape(shape) @ density.whitening.T
+        self.steps = density.mode.factor.T.reshape(-1, *shape) @ density.whitening.T
+        lines = self.steps
+        if not spec.is_smooth:
+            # The axes follow a prior's own shape, such as a spike at zero or a bound.
+            sds = np.sqrt(np.sum(self.steps**2, axis=0))
+            lines = np.concatenate([lines, np.diag(sds.ravel()).reshape(-1, *shape)])
+        self.data = Problem(
+            *map(
+                np.ascontiguousarray,
+                (
+                    self.coefficients.design,
+                    density.design,
+                    density.whitening,
+                    self.coefficients.offset,
+                    density.offset,
+                    density.indicators,
+                    density.prior_precision,
+                    lines,
+                ),
+            )
+        )
+
+    def start(self, rng: Generator, tune: int) -> Array:
+        guess = self.mode + 2 * np.tensordot(rng.standard_normal(len(self.steps)), self.steps, 1)
+        return within_support(self.coefficients.priors.ravel(), guess.ravel()).reshape(guess.shape)
+
+    def advance(self, state: Array, rng: Generator, steps: int) -> Trace:
+        kept = np.empty((steps, *state.shape))
+        _sweeps(rng, state, self.data, self.coefficients.priors.ravel(), kept)
+        return {"values": kept}
+
+    def finish(self, trace: Trace, rng: Generator) -> Draws:
+        return Draws(self.coefficients.to_draws(trace["values"]))

@@ -1,0 +1,90 @@
+"""Updates for a linear model's two scales: the noise `sigma`, and `shrinkage`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from bayeszoo.models import Array, LinearSpec
+
+from ..compiled import nested
+from ..kernel import Trace
+from ..numerics.scalar_priors import FIXED, PriorTable, log_prior, within_support
+from ..numerics.slices import slice_along
+
+
+def noise_under_prior(spec: LinearSpec) -> float:
+    """The size of the residuals when the coefficients are at their priors' centres."""
+    predictor = spec.predictor
+    design = predictor.design - predictor.x_mean * predictor.is_centred
+    residual = spec.table.y - predictor.intercept.centre - design @ predictor.beta.centre
+    return float(max(np.sqrt(np.mean(residual**2)), spec.least_squares.noise))
+
+
+class Scales:
+    """The priors of (sigma, shrinkage), and the lines in their logs that kernels slice along."""
+
+    def __init__(self, spec: LinearSpec, residual_rows: int) -> None:
+        penalty = spec.penalty
+        self.table = PriorTable(spec.sigma, *([penalty.shrinkage] if penalty else []))
+        self.guess = spec.least_squares.noise
+        # Where chains start: each picks one of these values of sigma, by its chance.
+        self.starts, self.chances = self.guess * np.exp(np.linspace(-1, 1, 101)), np.ones(101)
+        if spec.has_prior_conflict:
+            # Half start as if the prior were right, so that R-hat can notice a second mode.
+            self.starts[::2] *= noise_under_prior(spec) / self.guess
+        learned = dict(zip(("sigma", "shrinkage"), self.table.rows["form"] != FIXED, strict=False))
+        self.names = {name: j for j, name in enumerate(learned) if learned[name]}
+
+        rows, features = spec.predictor.design.shape
+        lines = []  # Change in log sigma, change in log shrinkage, and slice width.
+        if "sigma" in self.names:
+            lines.append((1.0, 0.0, 4 / np.sqrt(2 * (rows if penalty else max(residual_rows, 1)))))
+        if "shrinkage" in self.names:
+            lines.append((0.0, 1.0, 4 / np.sqrt(min(rows, features))))
+        if len(lines) == 2 and penalty is not None:
+            # This line keeps the coefficients' prior, which is all that wide data pin down.
+            lines.append((1.0, 2.0 if penalty.kind == "ridge" else 1.0, 1.0))
+        self.lines = np.array(lines).reshape(-1, 3)
+
+    def start(self, rng: Generator) -> Array:
+        """(sigma, shrinkage). Without a penalty the second is a placeholder."""
+        priors, values = self.table.rows, np.ones(2)
+        sigma = rng.choice(self.starts, p=self.chances / self.chances.sum())
+        guess = np.array([sigma, *priors["centre"][1:] * np.exp(rng.uniform(-1, 1))])
+        values[: len(priors)] = within_support(priors, guess)
+        return values
+
+    def to_draws(self, values: Array) -> Trace:
+        return {name: values[..., j] for name, j in self.names.items()}
+
+
+def scale_updates(
+    loglik: Callable[[float, float, Any], Any],
+) -> Callable[[Generator, Array, Array, Array, Any], None]:
+    """Compile `update(rng, scales, priors, lines, data)` for `loglik(sigma, shrinkage, data)`."""
+
+    @nested
+    def logp(distance: float, context: Any) -> Any:
+        sigma, shrinkage, sigma_rate, shrinkage_rate, sigma_prior, shrinkage_prior, data = context
+        total = distance * (sigma_rate + shrinkage_rate)
+        if sigma_rate:
+            sigma *= np.exp(distance * sigma_rate)
+            total += log_prior(sigma_prior, sigma)
+        if shrinkage_rate:
+            shrinkage *= np.exp(distance * shrinkage_rate)
+            total += log_prior(shrinkage_prior, shrinkage)
+        return total + loglik(sigma, shrinkage, data)
+
+    step = slice_along(logp)
+
+    @nested
+    def update(rng: Generator, scales: Array, priors: Array, lines: Array, data: Any) -> None:
+        for k in range(len(lines)):
+            context = (scales[0], scales[1], lines[k, 0], lines[k, 1], priors[0], priors[-1], data)
+            distance = step(rng, lines[k, 2], context)
+            scales[0] *= np.exp(distance * lines[k, 0])
+            scales[1] *= np.exp(distance * lines[k, 1])
+
+    return update

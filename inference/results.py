@@ -1,0 +1,79 @@
+"""Gives every method's draws the same groups, names, dims and coords."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from pymc.backends.arviz import find_constants, find_observations
+
+from bayeszoo.models import Array
+
+from .kernel import Draws
+
+SAMPLE_DIMS = ("chain", "draw")
+
+
+def posterior_names(model: pm.Model) -> list[str]:
+    return [variable.name for variable in (*model.free_RVs, *model.deterministics)]
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {f"{name}_version": version(name) for name in ("bayeszoo", "pymc", "numba", "numpy")}
+
+
+def assemble(model: pm.Model, draws: Draws, attrs: Mapping[str, Any]) -> xr.DataTree:
+    """The result of a run. Attributes are numbers and text only, which netCDF can hold."""
+    coords = {dim: np.array(labels) for dim, labels in model.coords.items() if labels is not None}
+
+    def label(arrays: Mapping[str, Any], lead: tuple[str, ...]) -> xr.Dataset:
+        variables, used = {}, {}
+        for name, values in arrays.items():
+            named = model.named_vars_to_dims.get(name) or [None] * (np.ndim(values) - len(lead))
+            dims = [*lead, *(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named))]
+            variables[name] = (dims, values)
+            for dim, size in zip(dims, np.shape(values), strict=True):
+                fits = dim in coords and len(coords[dim]) == size
+                used[dim] = coords[dim] if fits else np.arange(size)
+        return xr.Dataset(variables, used)
+
+    ordered = {
+        name: draws.posterior[name] for name in posterior_names(model) if name in draws.posterior
+    }
+    posterior = label(ordered | draws.posterior, SAMPLE_DIMS)
+    groups = {
+        "posterior": posterior,
+        "sample_stats": label(draws.stats, SAMPLE_DIMS).assign_coords(
+            {dim: posterior[dim] for dim in SAMPLE_DIMS}
+        ),
+        "observed_data": label(find_observations(model), ()),
+        "constant_data": label(find_constants(model), ()),
+    }
+    groups = {name: group for name, group in groups.items() if group.sizes or group.data_vars}
+    for name, group in draws.groups.items():
+        arrays = {str(key): variable.values for key, variable in group.items()}
+        groups[name] = label(arrays, SAMPLE_DIMS) if "draw" in group.dims else group
+
+    record = {
+        "created_at": datetime.now(UTC).isoformat(),
+        "inference_library": "bayeszoo",
+        **_versions(),
+        **attrs,
+        **draws.attrs,
+    }
+    posterior.attrs.update(record)
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs.update(record)
+    return tree
+
+
+def predictions(posterior: xr.Dataset, coords: Mapping[str, Any], **arrays: Array) -> xr.Dataset:
+    """Label (chain, draw, ...) arrays, whose further axes follow the order of `coords`."""
+    dims = (*SAMPLE_DIMS, *coords)
+    variables = {name: (dims[: values.ndim], values) for name, values in arrays.items()}
+    return xr.Dataset(variables, {**{dim: posterior[dim] for dim in SAMPLE_DIMS}, **coords})

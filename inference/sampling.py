@@ -1,0 +1,181 @@
+"""`bz.sample`: one call for every sampler."""
+
+import inspect
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numba.core import event
+from numpy.random import Generator
+
+from bayeszoo.models import ZooModel
+
+from .convergence import diagnose
+from .driver import one_blas_thread, run_chains
+from .engine import ENGINES, engine_for
+from .errors import SamplingError
+from .general import METHODS, target
+from .kernel import Draws, Kernel
+from .nuts import sample_nuts
+from .results import assemble
+from .stacks import Fit, from_tree
+
+_NUTS_TUNE = 1000
+
+
+def sample(
+    model: pm.Model,
+    method: str = "auto",
+    *,
+    draws: int = 1000,
+    tune: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    random_seed: int | Generator | None = None,
+    progressbar: bool = True,
+    compute_convergence_checks: bool = True,
+    executor: Executor | None = None,
+    thin: int | None = None,
+    **options: Any,
+) -> Fit:
+    """Draw from a model's posterior, and return what `pm.sample` would.
+
+    Parameters
+    ----------
+    method
+        One of `model.methods`, or "auto" for the fastest that is reliable here. The choice is
+        recorded in `fit.posterior.attrs["method"]`. "nuts", "mh", "independence_mh" and
+        "importance" serve any continuous PyMC model.
+    draws, tune, chains
+        Draws kept in each chain, warm-up steps dropped before them, and the number of chains.
+    cores, executor
+        How many threads run chains, or a `concurrent.futures` executor to run them instead.
+        Neither changes the draws that a seed gives.
+    compute_convergence_checks
+        Whether to follow the run with `bz.diagnose`, and raise its findings as a
+        `SamplingWarning`.
+    thin
+        Steps for each kept draw: 1, or by default a few for a small `dpmm`.
+    **options
+        For the method, such as `proposal=`; or for `pm.sample`, such as `target_accept=`.
+
+    Ctrl-C returns the draws made so far.
+    """
+    if not isinstance(model, pm.Model):
+        raise TypeError(f"bz.sample needs a PyMC model, not {type(model).__name__}.")
+    cores = min(chains, os.cpu_count() or 1) if cores is None else cores
+    for name, value in {"draws": draws, "chains": chains, "cores": cores}.items():
+        _require_count(name, value, 1)
+    for name, given, least in (("tune", tune, 0), ("thin", thin, 1)):
+        if given is not None:
+            _require_count(name, given, least)
+    seed = _resolve_seed(random_seed)
+    is_current = isinstance(model, ZooModel) and not model.is_stale
+    is_auto = method == "auto"
+
+    if method == "nuts" or (is_auto and not is_current):
+        if thin not in (None, 1) or executor is not None:
+            raise SamplingError("NUTS takes neither thin nor executor.")
+        method, thin, tune = "nuts", 1, _NUTS_TUNE if tune is None else tune
+        _announce(method, is_auto and progressbar)
+        result = sample_nuts(
+            model, draws=draws, tune=tune, chains=chains, cores=cores, seed=seed,
+            progressbar=progressbar, **options,
+        )  # fmt: skip
+        timing: dict[str, float] = {}
+    else:
+        shared_rng, *rngs = map(
+            np.random.default_rng, np.random.SeedSequence(seed).spawn(chains + 1)
+        )
+        with _stopwatch() as timing, one_blas_thread():
+            method, kernel = _build_kernel(model, method, is_current, shared_rng, options)
+            _announce(method, is_auto and progressbar)
+            tune = kernel.default_tune if tune is None else tune
+            thin = thin or kernel.default_thin
+            trace = run_chains(
+                kernel, rngs, draws=draws, tune=tune, thin=thin, cores=cores,
+                executor=executor, label=method if progressbar else None,
+            )  # fmt: skip
+            result = kernel.finish(trace, shared_rng)
+
+    attrs = {"method": method, "seed": seed, "tuning_steps": tune, "thin": thin, **timing}
+    if isinstance(model, ZooModel):
+        attrs["family"] = model.spec.family
+    if _draw_count(result) < draws * chains:
+        attrs["draws_requested"] = draws * chains
+    tree = assemble(model, result, attrs)
+    if is_current:
+        tree["posterior"] = ENGINES[model.spec.family].stored(tree["posterior"].to_dataset())
+    if compute_convergence_checks:
+        diagnose(tree).warn()
+    return from_tree(tree)
+
+
+def _build_kernel(
+    model: pm.Model, method: str, is_current: bool, rng: Generator, options: dict[str, Any]
+) -> tuple[str, Kernel[Any]]:
+    if method == "auto":
+        if options:
+            raise SamplingError(f"Name a method to go with the option {', '.join(options)}.")
+        return engine_for(model, "method='auto'").choose(rng)
+    if method in METHODS:
+        _check_options(method, METHODS[method], options)
+        # A user's proposal is written for the coordinates of `target(model)`.
+        own = is_current and "proposal" not in options
+        density = engine_for(model, method).density() if own else None
+        return method, METHODS[method](density or target(model), rng, **options)
+    served = model.methods if isinstance(model, ZooModel) else ("nuts", *METHODS)
+    if method not in served:
+        raise SamplingError(
+            f"method={method!r} does not serve this model. Choose from: auto, {', '.join(served)}."
+        )
+    build = engine_for(model, f"method={method!r}").builder(method)
+    _check_options(method, build, options)
+    return method, build(rng, **options)
+
+
+def _check_options(method: str, build: Callable[..., Any], options: dict[str, Any]) -> None:
+    parameters = inspect.signature(build).parameters.values()
+    known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+    for name in options:
+        if name not in known:
+            hint = f" It takes {', '.join(known)}." if known else ""
+            raise SamplingError(f"method={method!r} takes no option {name!r}.{hint}")
+
+
+def _announce(method: str, aloud: bool) -> None:
+    if aloud:
+        print(f"Sampling with method={method!r}.", file=sys.stderr)
+
+
+def _draw_count(result: Draws) -> int:
+    return int(np.prod(next(iter(result.posterior.values())).shape[:2]))
+
+
+def _require_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def _resolve_seed(random_seed: Any) -> int:
+    """An integer that netCDF can hold, and that repeats the run."""
+    if isinstance(random_seed, Integral) and 0 <= int(random_seed) < 2**63:
+        return int(random_seed)
+    return int(np.random.default_rng(random_seed).integers(2**63))
+
+
+@contextmanager
+def _stopwatch() -> Iterator[dict[str, float]]:
+    """Time a block, with Numba's compiling and cache loading counted apart."""
+    timing = {"compile_time": 0.0}
+    start = time.perf_counter()
+    with event.install_timer("numba:compiler_lock", lambda s: timing.update(compile_time=s)):
+        yield timing
+    timing["sampling_time"] = time.perf_counter() - start - timing["compile_time"]

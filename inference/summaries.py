@@ -1,0 +1,66 @@
+"""`bz.summary` and `bz.predict`: what users read from a fit."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from arviz_stats import summary as arviz_summary
+from numpy.random import Generator
+
+from .engine import Engine, engine_class_for, engine_for
+from .results import posterior_names
+from .stacks import Fit, to_tree
+
+
+def summary(
+    fit: Fit, var_names: list[str] | None = None, *, model: Any = None, **options: Any
+) -> pd.DataFrame:
+    """ArviZ's summary table, over the quantities that are identified.
+
+    Values are not rounded unless you pass `round_to`. Other options go to ArviZ too. A mixture's
+    components are relabelled first; pass its `model` with a fit that `pm.sample` made.
+    """
+    tree = to_tree(fit)
+    draws = tree["posterior"].to_dataset()
+    if engine := engine_class_for(tree, model):
+        reported = engine.reported(draws, tree)
+        names = [var_names] if isinstance(var_names, str) else var_names or []
+        draws = draws if any(n in draws and n not in reported for n in names) else reported
+    with np.errstate(all="ignore"):
+        table = arviz_summary(draws, var_names=var_names, **{"round_to": "none", **options})
+    return pd.DataFrame(table)
+
+
+def predict(
+    model: pm.Model,
+    fit: Fit,
+    X: Any = None,
+    *,
+    random_seed: int | Generator | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    """Predictions for new rows `X`, or for the model's own, with dims (chain, draw, obs, ...).
+
+    A regression gives `f`, without noise, and `y`, with it. A classifier gives `probability`.
+    A mixture gives `density`, `log_density` and, unless `membership=False`, `membership`.
+    Named columns are matched by name. The model is not changed.
+    """
+    engine, posterior = engine_and_posterior(model, fit, "bz.predict")
+    return engine.predict(posterior, X, np.random.default_rng(random_seed), **options)
+
+
+def engine_and_posterior(model: pm.Model, fit: Fit, purpose: str) -> tuple[Engine[Any], xr.Dataset]:
+    """Refuses a fit of another model."""
+    engine, posterior = engine_for(model, purpose), to_tree(fit)["posterior"].to_dataset()
+    family = posterior.attrs.get("family", model.spec.family)
+    if family != model.spec.family:
+        raise ValueError(f"This fit is of a {family} model, not of {model.spec.family}.")
+    for name in engine.needs or posterior_names(model):
+        if name not in posterior:
+            raise ValueError(f"This fit is of another model: it has no draws of {name}.")
+    for dim in ("feature", "outcome", "class"):
+        if dim in posterior.coords and tuple(posterior[dim].values) != model.coords.get(dim):
+            raise ValueError(f"This fit is of another model: its {dim} names differ.")
+    return engine, posterior

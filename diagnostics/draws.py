@@ -1,0 +1,125 @@
+"""One side of a comparison as plain arrays, and whether its chains can be trusted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+from numpy.typing import NDArray
+
+from bayeszoo.models import Array
+
+MIN_ESS = 200
+MAX_RHAT = 1.05
+MAX_PARETO_K = 0.5
+MIN_DRAWS = 8  # Each half of a chain needs four draws for an autocorrelation.
+STALL_SHARE = 0.1
+STALL_DRAWS = 50
+ROUNDING = 100 * float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Scalar quantities, each of shape (chain, draw), and what is known of the run."""
+
+    columns: Sequence[NDArray[Any]]
+    log_weight: Array | None = None
+    pareto_k: float = np.nan
+    divergent_share: float = 0.0
+
+    @property
+    def weighted(self) -> bool:
+        return self.log_weight is not None
+
+    @cached_property
+    def mass(self) -> Array:
+        """Each draw's share of the side, of shape (chain, draw)."""
+        if self.log_weight is None:
+            return np.full(self.columns[0].shape, 1 / self.columns[0].size)
+        weight: Array = np.exp(self.log_weight - self.log_weight.max())
+        return weight / float(weight.sum())
+
+    def values(self, index: int) -> Array:
+        values = np.ascontiguousarray(self.columns[index], dtype=float)
+        if self.weighted:
+            # A draw of no weight may lie outside the support, and must not count as a NaN.
+            return np.where(self.mass > 0, values, values.flat[self.mass.argmax()])
+        return values
+
+
+@dataclass(frozen=True)
+class Health:
+    """How well one side explored one quantity. `fault` is empty when it is usable."""
+
+    ess: float = np.nan
+    rhat: float = np.nan
+    fault: str = ""
+    broken: bool = False  # Worse than short: it casts doubt on the side's other quantities.
+
+
+def is_constant(values: Array) -> bool:
+    """Whether the values differ by no more than rounding does."""
+    low, high = float(values.min()), float(values.max())
+    return high - low <= ROUNDING * max(abs(low), abs(high))
+
+
+def effective_size(side: Draws, series: Array) -> float:
+    """The ESS of the mean of a (chain, draw) series, or of the weights where there are any."""
+    if side.weighted:
+        return float(1 / np.square(side.mass).sum())
+    if series.shape[1] < MIN_DRAWS:
+        return 0.0
+    return float(array_stats.ess(series, method="mean"))
+
+
+def assess(side: Draws, values: Array, z: Array) -> Health:
+    """Judge one quantity from its finite values and their normal scores."""
+    if side.weighted:
+        ess, rhat = effective_size(side, z), np.nan
+        if not side.pareto_k < MAX_PARETO_K:
+            fault = f"Pareto k of {side.pareto_k:.2f} (needs under {MAX_PARETO_K})"
+            return Health(ess, rhat, fault, broken=True)
+    elif values.shape[1] < MIN_DRAWS:
+        return Health(fault=f"fewer than {MIN_DRAWS} draws a chain")
+    if is_constant(values):
+        return Health(0.0, fault="the same value in every draw", broken=True)
+    if not side.weighted:
+        # ArviZ gives a frozen chain a high ESS, and R-hat can miss one among many.
+        if any(is_constant(chain) for chain in values):
+            return Health(0.0, fault="a frozen chain", broken=True)
+        if stall := _longest_stall(values):
+            return Health(0.0, fault=f"a chain frozen for {stall:,} draws", broken=True)
+        series = [s for s in (z, np.abs(z)) if np.ptp(s) > 1e-6]  # A fair coin's |z| is constant.
+        ess = min(effective_size(side, s) for s in series)
+        rhat = max(_split_rhat(s) for s in series)
+        if not rhat <= MAX_RHAT:
+            return Health(ess, rhat, f"R-hat of {rhat:.2f} (needs {MAX_RHAT} or less)", broken=True)
+    if not ess >= MIN_ESS:
+        return Health(ess, rhat, f"ESS of {np.floor(ess):.0f} (needs {MIN_ESS})")
+    return Health(ess, rhat)
+
+
+def _longest_stall(values: Array) -> int:
+    """The length of a long stay at a value that is seldom seen otherwise, or 0 if there is none.
+
+    A chain that stalls near the median can pass both R-hat and ESS. A discrete quantity also
+    stays put, but at values to which it returns.
+    """
+    for chain in values:
+        edges = np.flatnonzero(np.concatenate([[True], chain[1:] != chain[:-1], [True]]))
+        stays = np.diff(edges)
+        length, value = int(stays.max()), chain[edges[stays.argmax()]]
+        is_long = length >= max(STALL_DRAWS, STALL_SHARE * chain.size)
+        if is_long and length > 0.9 * np.count_nonzero(values == value):
+            return length
+    return 0
+
+
+def _split_rhat(series: Array) -> float:
+    # ArviZ refuses a single chain even when asked to split it, so it is given the halves.
+    half = series.shape[1] // 2
+    halves = np.concatenate([series[:, :half], series[:, -half:]])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(array_stats.rhat(halves, method="identity"))

@@ -1,0 +1,190 @@
+"""Pictures of a comparison and of a check."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter1d
+
+from bayeszoo.models import Array
+
+from .scores import pooled_ranks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SIDE_COLOURS = ("#2563c9", "#e08a1e")
+VERDICT_COLOURS = {
+    "agree": "#1a7f5a",
+    "disagree": "#c2362f",
+    "inconclusive": "#a87408",
+    "reference": "#6b7280",
+}
+WIDTH = 10.0
+DIFFERENCES = 12
+MAX_ATOMS = 25
+MAX_CHAINS = 8
+
+
+class Panel(NamedTuple):
+    """One quantity's (chain, draw) values and masses, for the candidate and the reference."""
+
+    name: str
+    values: Sequence[Array]
+    masses: Sequence[Array]
+
+
+def on_screen() -> "Figure":
+    """A figure that `plt.show()` knows of. Reports use `off_screen`, which needs no display."""
+    import matplotlib.pyplot as plt
+
+    return plt.figure(layout="constrained")
+
+
+def off_screen() -> "Figure":
+    from matplotlib.figure import Figure
+
+    return Figure(layout="constrained")
+
+
+def comparison(
+    figure: "Figure",
+    verdict: str,
+    labels: Sequence[str],
+    panels: Sequence[Panel],
+    statistics: pd.DataFrame,
+) -> "Figure":
+    shown = statistics.head(DIFFERENCES)
+    heights = [3.9 * bool(panels), (1.1 + 0.22 * len(shown)) * bool(len(shown))]
+    figure.set_size_inches(WIDTH, 0.5 + sum(heights))
+    title = f"{labels[0]} against {labels[1]}: {verdict}"
+    figure.suptitle(title, color=VERDICT_COLOURS[verdict], weight="bold", parse_math=False)
+    if not panels:
+        return figure
+    heights = [height for height in heights if height]
+    parts: Any = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
+    axes = parts[0].subplots(2, len(panels), squeeze=False, height_ratios=[3, 2])
+    for panel, (above, below) in zip(panels, axes.T, strict=True):
+        _densities(above, panel)
+        _ranks(below, panel)
+    axes[0, 0].set_ylabel("density", fontsize=9)
+    axes[1, 0].set_ylabel("rank ECDF − uniform,\nby chain", fontsize=9)
+    handles = [axes[0, 0].plot([], [], color=colour, lw=3)[0] for colour in SIDE_COLOURS]
+    legend = parts[0].legend(handles, labels, loc="outside upper center", ncols=2, frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    if len(shown):
+        _differences(parts[1].subplots(), shown, len(statistics))
+    return figure
+
+
+def speeds(axes: "Axes", table: pd.DataFrame) -> None:
+    """ESS per second by method, coloured by verdict. Dots, as bars mislead on a log scale."""
+    rows = np.arange(len(table))
+    speed = table["ess_per_second"].where(table["ess_per_second"] > 0).to_numpy()
+    colours = table["verdict"].map(VERDICT_COLOURS).tolist()
+    axes.scatter(speed, rows, c=colours, s=70, zorder=3)
+    for row, value, verdict in zip(rows, speed, table["verdict"], strict=True):
+        if np.isfinite(value):
+            label = f"{value:,.{0 if value >= 10 else 1}f} ({verdict})"
+            axes.annotate(label, (value, row), (9, 0), textcoords="offset points", va="center")
+    if np.isfinite(speed).any():
+        axes.set_xscale("log")
+        low, high = np.nanmin(speed), np.nanmax(speed)
+        axes.set_xlim(low / 3, high * 4 * (high / low) ** 0.2)
+    axes.set_yticks(rows, [_short(name) for name in table.index], parse_math=False)
+    axes.set_ylim(len(table) - 0.4, -0.6)
+    axes.set_xlabel("effective draws per second, warm-up included", fontsize=9)
+    axes.grid(axis="x", color="0.92")
+    _tidy(axes)
+
+
+def check(figure: "Figure", table: pd.DataFrame, tests: dict[str, pd.DataFrame]) -> "Figure":
+    """Speeds, then each method's worst differences."""
+    worst = {name: statistics for name, statistics in tests.items() if len(statistics)}
+    heights = [0.5 + 0.3 * len(table), *(0.3 + 0.22 * len(s.head(6)) for s in worst.values())]
+    figure.set_size_inches(WIDTH, sum(heights) + 0.7 * len(heights))
+    axes = figure.subplots(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
+    speeds(axes[0], table)
+    for own, (name, statistics) in zip(axes[1:], worst.items(), strict=True):
+        _differences(own, statistics.head(6), len(statistics), f"{name}: ")
+    return figure
+
+
+def _densities(axes: "Axes", panel: Panel) -> None:
+    atoms = np.unique(np.concatenate([values.ravel() for values in panel.values]))
+    sides = list(zip(panel.values, panel.masses, SIDE_COLOURS, strict=True))
+    if len(atoms) <= MAX_ATOMS:
+        width = 0.35 * (np.diff(atoms).min() if len(atoms) > 1 else 1)
+        for sign, (values, mass, colour) in zip((-1, 1), sides, strict=True):
+            share = np.bincount(np.searchsorted(atoms, values.ravel()), mass.ravel(), len(atoms))
+            axes.bar(atoms + sign * width / 2, share, width, color=colour)
+    else:
+        ends = [
+            np.quantile(values, [0.002, 0.998], weights=mass, method="inverted_cdf")
+            for values, mass, _ in sides
+        ]
+        # Both sides get one kernel on one grid, so that a gap between them is in the draws.
+        edges = np.histogram_bin_edges(np.ravel(ends), 160)
+        for values, mass, colour in sides:
+            share = np.histogram(values, edges, weights=mass)[0]
+            density = gaussian_filter1d(share, 3.5) / (edges[1] - edges[0])
+            middles = (edges[1:] + edges[:-1]) / 2
+            axes.fill_between(middles, density, color=colour, alpha=0.13, lw=0)
+            axes.plot(middles, density, color=colour, lw=1.5)
+    axes.set_ylim(bottom=0)
+    axes.set_yticks([])
+    axes.locator_params(axis="x", nbins=4)
+    axes.set_title(_short(panel.name, 26), fontsize=10, parse_math=False)
+    _tidy(axes)
+    axes.spines["left"].set_visible(False)
+
+
+def _ranks(axes: "Axes", panel: Panel) -> None:
+    """Where the two sides match, every chain's pooled ranks are uniform and its line is flat."""
+    levels = np.linspace(0, 1, 51)
+    axes.axhline(0, color="0.6", lw=0.8)
+    pooled = pooled_ranks(panel.values, panel.masses)
+    reach = 0.05
+    for ranks, mass, colour in zip(pooled, panel.masses, SIDE_COLOURS, strict=True):
+        below = np.array([(ranks.share_below(level) * mass).sum(axis=1) for level in levels])
+        gaps = below / np.maximum(mass.sum(axis=1), 1e-300) - levels[:, None]
+        worst = np.argsort(-np.abs(gaps).max(axis=0))[:MAX_CHAINS]
+        axes.plot(levels, gaps[:, worst], color=colour, lw=1, alpha=0.75)
+        reach = max(reach, 1.1 * np.abs(gaps).max())
+    axes.set(xlim=(0, 1), ylim=(-reach, reach), xticks=[0, 0.5, 1])
+    axes.set_xlabel("pooled rank", fontsize=9)
+    _tidy(axes)
+
+
+def _differences(axes: "Axes", shown: pd.DataFrame, total: int, prefix: str = "") -> None:
+    rows = np.arange(len(shown))
+    centre, bar = (shown[column] / shown["margin"] for column in ("difference", "error_bar"))
+    colours = shown["verdict"].map(VERDICT_COLOURS).tolist()
+    axes.axvspan(-1, 1, color=VERDICT_COLOURS["agree"], alpha=0.08, lw=0)
+    axes.axvline(0, color="0.6", lw=0.8)
+    axes.hlines(rows, centre - bar, centre + bar, colors=colours, lw=2)
+    axes.scatter(centre, rows, c=colours, s=22, zorder=3)
+    labels = [
+        f"{_short(quantity)}: {statistic}"
+        for quantity, statistic in zip(shown["quantity"], shown["statistic"], strict=True)
+    ]
+    axes.set_yticks(rows, labels, parse_math=False)
+    reach = 1.1 * max(1.1, shown["margin_used"].max())
+    axes.set(xlim=(-reach, reach), ylim=(len(shown) - 0.4, -0.6))
+    axes.set_xlabel("difference in margins, with 90% interval; shaded is inside", fontsize=9)
+    which = f"the worst {len(shown)} of {total:,}" if total > len(shown) else f"all {total}"
+    axes.set_title(f"{prefix}{which} statistics", fontsize=10, parse_math=False)
+    _tidy(axes)
+
+
+def _tidy(axes: "Axes") -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color("0.7")
+    axes.tick_params(which="both", labelsize=8.5, color="0.7")
+
+
+def _short(text: str, limit: int = 48) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[1 - limit // 2 :]}"

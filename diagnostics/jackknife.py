@@ -1,0 +1,76 @@
+"""The compared statistics, with errors from a delete-one-block jackknife."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeszoo.models import Array
+
+from .scores import TAIL, Ranks
+
+BLOCKS = 32
+# Keeps atanh finite for perfectly correlated pairs, such as two weights that sum to 1.
+SHRINK = 1 - 1e-5
+
+
+class Estimate(NamedTuple):
+    value: Array
+    variance: Array
+
+
+def marginal_statistics(ranks: Ranks, z: Array, mass: Array, ess: float) -> Estimate:
+    """Mean of z, log sd of z, and arcsin √ of the lower and upper tail probabilities."""
+    terms = (z, z * z, ranks.share_below(TAIL), 1 - ranks.share_below(1 - TAIL))
+    starts = _block_edges(z.size)[:-1]
+    sums = np.stack([np.add.reduceat((term * mass).ravel(), starts) for term in terms], axis=1)
+    means = _means(sums, mass)
+    sd = np.sqrt(np.maximum(means[:, 1] - means[:, 0] ** 2, 1e-12))
+    tails = np.arcsin(np.sqrt(np.clip(means[:, 2:], 0, 1)))
+    value, variance = _jackknife(np.column_stack([means[:, 0], np.log(sd), tails]))
+    # A tail that was never visited has no spread between blocks, yet it is not known exactly.
+    variance[2:][means[0, 2:] < 1e-12] = 1 / (4 * ess)
+    return Estimate(value, variance)
+
+
+def correlations(
+    z: list[NDArray[Any]], mass: Array, first: NDArray[np.intp], second: NDArray[np.intp]
+) -> Estimate:
+    """atanh of the correlation between the flat scores z[first] and z[second]."""
+    weight = mass.ravel()
+    sums, squares, products = [], [], []
+    for start, stop in pairwise(_block_edges(weight.size)):
+        block = np.array([column[start:stop] for column in z], dtype=float)
+        weighted = block * weight[start:stop]
+        cross = weighted @ block.T
+        sums.append(weighted.sum(axis=1))
+        squares.append(cross.diagonal())
+        products.append(cross[first, second])
+    mean, square, product = (_means(np.array(part), mass) for part in (sums, squares, products))
+    sd = np.sqrt(np.maximum(square - mean**2, 1e-12))
+    r = (product - mean[:, first] * mean[:, second]) / (sd[:, first] * sd[:, second])
+    return _jackknife(np.arctanh(SHRINK * np.clip(r, -1, 1)))
+
+
+def welch(candidate: Estimate, reference: Estimate, floor: float) -> tuple[Array, Array, Array]:
+    """The difference, its standard error (at least `floor`), and its degrees of freedom."""
+    a, b = (np.maximum(side.variance, floor**2 / 2) for side in (candidate, reference))
+    freedom = (BLOCKS - 1) * (a + b) ** 2 / (a**2 + b**2)
+    return candidate.value - reference.value, np.sqrt(a + b), freedom
+
+
+def _block_edges(size: int) -> NDArray[np.intp]:
+    return np.arange(BLOCKS + 1) * size // BLOCKS
+
+
+def _means(block_sums: Array, mass: Array) -> Array:
+    """Weighted means of all draws (row 0), then with each block left out in turn."""
+    block_mass = np.add.reduceat(mass.ravel(), _block_edges(mass.size)[:-1])
+    total, total_mass = block_sums.sum(axis=0), block_mass.sum()
+    remaining = np.maximum(total_mass - block_mass, 1e-300)[:, None]
+    return np.vstack([total / total_mass, (total - block_sums) / remaining])
+
+
+def _jackknife(replicates: Array) -> Estimate:
+    return Estimate(replicates[0], (BLOCKS - 1) * replicates[1:].var(axis=0))

@@ -1,0 +1,68 @@
+"""Turn results into text and into HTML that needs no other file."""
+
+import base64
+import io
+import textwrap
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from . import figures
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False)
+
+
+def numbers(values: Iterable[float], style: str) -> list[str]:
+    return ["" if np.isnan(value) else format(value, style) for value in values]
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+def write(path: str | Path, template: str, **context: Any) -> Path:
+    page = render(template, **context)
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, encoding="utf-8")
+    return path
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        picture=_picture, speed_picture=_speed_picture, colours=figures.VERDICT_COLOURS
+    )
+    return environment
+
+
+def _picture(draw: Callable[["Figure"], object]) -> str:
+    figure, image = figures.off_screen(), io.BytesIO()
+    draw(figure)
+    figure.savefig(image, format="png", dpi=130, facecolor="white", metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode("ascii")
+
+
+def _speed_picture(table: pd.DataFrame) -> str:
+    def draw(figure: "Figure") -> None:
+        figure.set_size_inches(figures.WIDTH, 0.8 + 0.32 * len(table))
+        figures.speeds(figure.subplots(), table)
+
+    return _picture(draw)

@@ -1,0 +1,48 @@
+"""`bz.plot`: the picture that suits a model, chosen by what the model predicts."""
+
+from typing import TYPE_CHECKING, Any
+
+from bayeszoo.inference import Fit
+
+from ..figures import on_screen
+from .classification import draw_classification
+from .clustering import draw_clustering
+from .distribution import draw_distribution
+from .parts import Scene
+from .regression import draw_regression
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_STYLE: Any = {
+    "text.parse_math": False,  # A dollar sign in a user's name is text.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+_BY_TASK = {
+    "regression": draw_regression,
+    "classification": draw_classification,
+    "clustering": draw_clustering,
+    "distribution": draw_distribution,
+}
+
+
+def plot(model: Any, fit: Fit, *, prob: float = 0.9, figure: "Figure | None" = None) -> "Figure":
+    """Draw a zoo model's fit over its data, and return the Matplotlib figure.
+
+    Bands and intervals hold `prob` of the posterior. Pass a figure or a subfigure to draw into.
+    """
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must be between 0 and 1, not {prob!r}.")
+    if not hasattr(model, "spec"):
+        raise TypeError("bz.plot needs a model from bz.models. ArviZ can plot any other fit.")
+    import matplotlib as mpl
+
+    scene = Scene(model, fit, prob)
+    if figure is None:
+        figure = on_screen()
+        figure.set_size_inches(9, 4.5)
+    with mpl.rc_context(_STYLE):
+        _BY_TASK[model.spec.task](figure, scene)
+    return figure

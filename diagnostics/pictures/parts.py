@@ -1,0 +1,104 @@
+"""What the pictures of different models share."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayeszoo.inference import Fit, predict, to_tree
+from bayeszoo.models import Array, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BLUE, INK = "#2563c9", "#333333"
+PALETTE = (BLUE, "#e08a1e", "#1a7f5a", "#c2362f", "#7c4dbd", "#8a5a44", "#d660a8", "#0f9bb0")
+_MOST_VALUES = 4_000_000
+_MOST_COEFFICIENTS = 20
+
+
+def colour(index: int) -> str:
+    return PALETTE[index % len(PALETTE)]
+
+
+def text(value: Any) -> str:
+    """A user's label for a place where Matplotlib hides names that begin with an underscore."""
+    return f"\u200b{value}" if str(value).startswith("_") else str(value)
+
+
+class Scene:
+    """A model with its fit, and the predictions that a picture needs."""
+
+    def __init__(self, model: Any, fit: Fit, prob: float) -> None:
+        self.model, self.fit, self.prob = model, fit, prob
+        self.posterior = to_tree(fit)["posterior"].to_dataset()
+        self.table: Table = model.spec.table
+
+    @property
+    def columns(self) -> Any:
+        return self.table.coding.columns
+
+    @property
+    def quantities(self) -> int:
+        """How many columns there are if all are measurements, and else 0."""
+        return len(self.columns) * all(column.levels is None for column in self.columns)
+
+    def in_units(self, j: int, values: Array) -> Any:
+        """Coded values of column j, as the user gave them."""
+        return pd.to_datetime(values, unit="D") if self.columns[j].is_date else values
+
+    def grid(self, j: int, size: int, margin: float = 0.04) -> Array:
+        x = self.table.X[:, j]
+        pad = margin * (np.ptp(x) or abs(x[0]) or 1.0)
+        return np.linspace(x.min() - pad, x.max() + pad, size)
+
+    def predict(self, *columns: Array, most_draws: int = 4000, **options: Any) -> xr.Dataset:
+        """At coded values of every column, or at the model's rows, from evenly thinned draws."""
+        X = {self.columns[j].name: self.in_units(j, x) for j, x in enumerate(columns)} or None
+        rows = len(columns[0]) if columns else len(self.table.X)
+        thinned = self.thinned(min(most_draws, max(_MOST_VALUES // rows, 100)))
+        return predict(self.model, thinned, X, random_seed=0, **options)
+
+    def thinned(self, most_draws: int) -> xr.DataTree:
+        step = -(-self.posterior.sizes["chain"] * self.posterior.sizes["draw"] // most_draws)
+        return xr.DataTree.from_dict({"posterior": self.posterior.isel(draw=np.s_[::step])})
+
+    def interval(self, draws: xr.DataArray) -> Array:
+        """Lower end, median and upper end."""
+        levels = [(1 - self.prob) / 2, 0.5, (1 + self.prob) / 2]
+        return draws.quantile(levels, ("chain", "draw"), skipna=False).values
+
+
+def draw_coefficients(ax: "Axes", scene: Scene) -> None:
+    """The largest effects, each for one sd of its feature so that they share an axis."""
+    beta = scene.posterior["beta"] * xr.DataArray(
+        scene.model.spec.predictor.x_scale, dims="feature"
+    )
+    if "outcome" not in beta.dims:
+        beta = beta.expand_dims("outcome")
+    low, middle, high = scene.interval(beta.transpose(..., "outcome", "feature"))
+    shown = np.sort(np.argsort(-np.abs(middle).max(axis=0))[:_MOST_COEFFICIENTS])
+    several = len(middle) > 1
+    for c in range(len(middle)):
+        y = np.arange(len(shown)) + 0.6 * (c - (len(middle) - 1) / 2) / len(middle)
+        ink, label = colour(c + several), text(beta["outcome"].values[c])
+        ax.hlines(y, low[c, shown], high[c, shown], color=ink, linewidth=2)
+        ax.plot(middle[c, shown], y, "o", color=ink, markersize=4, label=label)
+    ax.axvline(0, color="0.7", linewidth=1, zorder=0)
+    ax.set_yticks(range(len(shown)), beta["feature"].values[shown])
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    ax.set_xlabel(f"beta × sd of the feature, {scene.prob:.0%} interval")
+    if len(shown) < middle.shape[1]:
+        ax.set_title(f"The {len(shown)} largest of {middle.shape[1]}", fontsize="medium")
+    if several:
+        ax.legend(title=f"against {scene.table.classes[0]}")
+
+
+def panels(figure: Any, scene: Scene) -> "Axes":
+    """The axes for the data, beside the coefficients if the model has any."""
+    if "beta" not in scene.posterior:
+        return figure.subplots()  # type: ignore[no-any-return]
+    left, right = figure.subplots(1, 2)
+    draw_coefficients(left, scene)
+    return right  # type: ignore[no-any-return]

@@ -1,0 +1,197 @@
+"""From results, Datasets and dicts to named scalar quantities that line up on both sides."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from bayeszoo.inference import comparable, to_tree
+
+from .draws import Draws
+from .rule import SIDES, listing
+
+SAMPLE_DIMS = ("chain", "draw")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One side's variables. `run` holds its weights and divergences, and no columns yet."""
+
+    variables: xr.Dataset
+    run: Draws
+    tree: xr.DataTree | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Matched:
+    names: list[str]
+    candidate: Draws
+    reference: Draws
+    notes: list[str]
+
+
+def read(result: Any, side: str) -> Source:
+    if isinstance(result, xr.Dataset):
+        return Source(_checked(result, side), Draws([]))
+    if isinstance(result, xr.DataTree) or hasattr(result, "to_datatree"):
+        return _from_tree(to_tree(result), side)
+    if isinstance(result, Mapping):
+        return Source(_checked(_from_arrays(result, side), side), Draws([]))
+    raise TypeError(
+        f"The {side} must be a sampling result, an xarray Dataset or a dict of "
+        f"(chain, draw, ...) arrays, not {type(result).__name__}."
+    )
+
+
+def own_quantities(source: Source, model: Any) -> Draws:
+    """The quantities by which one side alone would be compared."""
+    (variables,) = _identified([source], [source.variables], model)
+    columns = [c for array in variables.data_vars.values() for c in _columns(array, array.dtype)]
+    return replace(source.run, columns=columns)
+
+
+def match(
+    candidate: Source, reference: Source, model: Any, var_names: str | Sequence[str] | None
+) -> Matched:
+    datasets = [_in_order_of(candidate.variables, reference.variables), reference.variables]
+    if var_names is None:
+        datasets = _identified([candidate, reference], datasets, model)
+    else:
+        datasets = [_select(d, var_names, side) for d, side in zip(datasets, SIDES, strict=True)]
+    ours, theirs = datasets
+    names: list[str] = []
+    columns: tuple[list[NDArray[Any]], list[NDArray[Any]]] = ([], [])
+    # Small variables go first: they are often hyperparameters, and the first are paired with all.
+    for name in sorted((n for n in theirs.data_vars if n in ours), key=lambda n: theirs[n].size):
+        arrays, labels = _line_up(str(name), ours[name], theirs[name])
+        names += [f"{name}[{', '.join(at)}]" if at else str(name) for at in product(*labels)]
+        # Ties must stay ties: 0.1 in single precision is not 0.1 in double.
+        single = any(array.dtype == np.float32 for array in arrays)
+        for found, array in zip(columns, arrays, strict=True):
+            found += _columns(array, np.float32 if single else array.dtype)
+    notes = [
+        f"Only in the {side}, so not compared: {listing(alone)}."
+        for side, own, other in zip(SIDES, datasets, datasets[::-1], strict=True)
+        if (alone := [str(name) for name in own.data_vars if name not in other.data_vars])
+    ]
+    return Matched(
+        names,
+        replace(candidate.run, columns=columns[0]),
+        replace(reference.run, columns=columns[1]),
+        notes,
+    )
+
+
+def _identified(sources: list[Source], datasets: list[xr.Dataset], model: Any) -> list[xr.Dataset]:
+    trees = [source.tree for source in sources if source.tree is not None]
+    return list(comparable(datasets, trees, model))
+
+
+def _from_tree(tree: xr.DataTree, side: str) -> Source:
+    if "posterior" not in tree.children:
+        if not tree.data_vars:
+            raise ValueError(f"The {side} has no posterior group.")
+        return Source(_checked(tree.to_dataset(), side), Draws([]))  # `fit.posterior` itself
+    posterior = tree["posterior"].to_dataset()
+    if "importance" in tree.children:
+        # Resampled draws repeat themselves, which would hide their true error.
+        raw = tree["importance"].to_dataset()
+        log_weight = raw["log_weight"].transpose(*SAMPLE_DIMS).to_numpy().astype(float)
+        if not np.isfinite(log_weight.max()):
+            raise ValueError(f"The {side}'s log weights hold NaN or +inf, or are all -inf.")
+        run = Draws([], log_weight, float(posterior.attrs.get("pareto_k", np.nan)))
+        return Source(_checked(raw[list(posterior.data_vars)], side), run, tree)
+    share = 0.0
+    if "sample_stats" in tree.children and "diverging" in tree["sample_stats"]:
+        share = float(tree["sample_stats"]["diverging"].to_numpy().mean())
+    return Source(_checked(posterior, side), Draws([], divergent_share=share), tree)
+
+
+def _from_arrays(arrays: Mapping[Any, Any], side: str) -> xr.Dataset:
+    variables: dict[str, xr.DataArray] = {}
+    for name, given in arrays.items():
+        if isinstance(given, xr.DataArray) and set(SAMPLE_DIMS) <= set(given.dims):
+            variables[str(name)] = given
+            continue
+        array = np.asarray(given)
+        if array.ndim < 2:
+            raise ValueError(
+                f"{name!r} in the {side} has shape {array.shape}, but (chain, draw, ...) is "
+                "needed. For a single chain, pass array[None]."
+            )
+        dims = [*SAMPLE_DIMS, *(f"{name}_dim_{axis}" for axis in range(array.ndim - 2))]
+        variables[str(name)] = xr.DataArray(array, dims=dims)
+    runs = {name: (v.sizes["chain"], v.sizes["draw"]) for name, v in variables.items()}
+    if len(set(runs.values())) > 1:
+        raise ValueError(f"The {side}'s variables differ in their (chain, draw) sizes: {runs}.")
+    return xr.Dataset(variables)
+
+
+def _checked(dataset: xr.Dataset, side: str) -> xr.Dataset:
+    for name, array in dataset.data_vars.items():
+        if not set(SAMPLE_DIMS) <= set(array.dims):
+            raise ValueError(
+                f"{name!r} in the {side} has dims {array.dims}, not (chain, draw, ...)."
+            )
+        if not array.sizes["chain"] * array.sizes["draw"]:
+            raise ValueError(f"The {side} has no draws.")
+    return dataset.transpose(*SAMPLE_DIMS, ..., missing_dims="ignore")
+
+
+def _select(dataset: xr.Dataset, var_names: str | Sequence[str], side: str) -> xr.Dataset:
+    wanted = [var_names] if isinstance(var_names, str) else list(dict.fromkeys(var_names))
+    if missing := [name for name in wanted if name not in dataset.data_vars]:
+        known = listing([str(name) for name in dataset.data_vars], 20)
+        raise ValueError(f"The {side} has no variable {missing[0]!r}. It has: {known}.")
+    return dataset[wanted]
+
+
+def _in_order_of(dataset: xr.Dataset, other: xr.Dataset) -> xr.Dataset:
+    """Reorder each dim that has the other's labels in another order."""
+    for dim in (set(dataset.dims) & set(other.dims)) - set(SAMPLE_DIMS):
+        own, wanted = dataset.get_index(dim), other.get_index(dim)
+        reordered = not own.equals(wanted) and set(own) == set(wanted)
+        if reordered and dim in dataset.indexes and dim in other.indexes and own.is_unique:
+            dataset = dataset.isel({dim: own.get_indexer(wanted)})
+    return dataset
+
+
+def _line_up(
+    name: str, ours: xr.DataArray, theirs: xr.DataArray
+) -> tuple[list[xr.DataArray], list[list[str]]]:
+    """Both arrays with their axes in one order, and the labels along each axis."""
+    theirs = theirs.transpose(*SAMPLE_DIMS, ...)
+    ours = ours.transpose(
+        *(theirs.dims if set(ours.dims) == set(theirs.dims) else (*SAMPLE_DIMS, ...))
+    )
+    if ours.shape[2:] != theirs.shape[2:]:
+        raise ValueError(
+            f"One draw of {name!r} has shape {ours.shape[2:]} in the candidate but "
+            f"{theirs.shape[2:]} in the reference. Arrays must be (chain, draw, ...)."
+        )
+    labels = []
+    for axis, (our_dim, their_dim) in enumerate(zip(ours.dims[2:], theirs.dims[2:], strict=True)):
+        own, wanted = ours.get_index(our_dim), theirs.get_index(their_dim)
+        positions = pd.RangeIndex(len(own))
+        if not (own.equals(wanted) or own.equals(positions) or wanted.equals(positions)):
+            if not own.is_unique or set(own) != set(wanted):
+                raise ValueError(
+                    f"Axis {axis + 2} of {name!r} is labelled {listing(list(map(str, own)))} in "
+                    f"the candidate but {listing(list(map(str, wanted)))} in the reference."
+                )
+            ours = ours.isel({our_dim: own.get_indexer(wanted)})
+        labels.append([str(label) for label in (own if wanted.equals(positions) else wanted)])
+    return [ours, theirs], labels
+
+
+def _columns(array: xr.DataArray, dtype: Any) -> list[NDArray[Any]]:
+    """A (chain, draw) view of each element."""
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{array.name!r} holds {array.dtype} values, but real numbers are needed.")
+    values = array.transpose(*SAMPLE_DIMS, ...).to_numpy().astype(dtype, copy=False)
+    return [values[(..., *at)] for at in np.ndindex(values.shape[2:])]

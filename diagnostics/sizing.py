@@ -1,0 +1,132 @@
+"""Run one sampler for long enough that a comparison can decide."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeszoo.inference import Fit, SamplingWarning, diagnose, sample, to_tree
+
+from .draws import Draws, effective_size, is_constant
+from .quantities import own_quantities, read
+from .scores import pooled_ranks
+
+RERUNS = 2
+HEADROOM = 1.4  # An ESS read from a short run is noisy, and usually too hopeful.
+TARGET_ACCEPTS = (0.95, 0.99)
+# Fewer divergences than this are not worth a rerun; `compare` tolerates five times as many.
+RERUN_DIVERGENT_SHARE = 0.001
+_UNTHINNED = ("nuts", "exact", "importance", "dynamic_importance", "variational")
+
+
+@dataclass(frozen=True)
+class Budget:
+    ess: float
+    max_draws: int
+    max_thin: int
+    max_seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    fit: Fit
+    ess: float
+    draws: int
+    seconds: float
+    warnings: tuple[str, ...]
+
+
+def run_to_size(
+    model: Any, method: Any, budget: Budget, seeds: np.random.Generator, options: dict[str, Any]
+) -> Run:
+    """Sample, and start afresh at most twice if the run is short or divergent.
+
+    The size depends on the sampler's own ESS alone, never on a difference from the reference:
+    testing after each extension would inflate false alarms.
+    """
+    options = {"draws": min(math.ceil(budget.ess), budget.max_draws), **options}
+    for attempt in range(RERUNS + 1):
+        fit, messages = _sample_quietly(model, method, int(seeds.integers(2**31)), options)
+        attrs = to_tree(fit)["posterior"].attrs
+        if "draws_requested" in attrs:
+            raise KeyboardInterrupt  # `sample` caught a Ctrl-C, which must not start a longer run.
+        draws = own_quantities(read(fit, "result"), model)
+        ess = lowest_ess(draws)
+        seconds = float(attrs.get("sampling_time", np.nan))
+        if attempt == RERUNS:
+            break
+        can_thin = isinstance(method, str) and attrs.get("method", method) not in _UNTHINNED
+        changes = _longer(
+            options | {"thin": int(attrs.get("thin", 1))}, ess, seconds, budget, can_thin
+        )
+        if method == "nuts" and draws.divergent_share > RERUN_DIVERGENT_SHARE:
+            higher = [a for a in TARGET_ACCEPTS if a > options.get("target_accept", 0)]
+            changes |= {"target_accept": higher[0]} if higher else {}
+        if not changes:
+            break
+        options |= changes
+    messages += [f"{finding.problem} {finding.advice}" for finding in diagnose(fit)]
+    if ess < budget.ess:
+        messages.append(
+            f"The ESS reached {ess:,.0f} of the {budget.ess:,.0f} wanted. If the verdict is "
+            "inconclusive, raise max_draws, max_thin or max_seconds."
+        )
+    count = draws.mass.size if draws.columns else 0
+    return Run(fit, ess, count, seconds, tuple(dict.fromkeys(messages)))
+
+
+def lowest_ess(draws: Draws) -> float:
+    """The lowest ESS of z and z² over the quantities that vary; NaN if none does.
+
+    z² matters because NUTS's antithetic chains estimate a mean far better than a scale.
+    """
+    sizes = []
+    for index in range(len(draws.columns)):
+        values = draws.values(index)
+        if not np.isfinite(values).all() or is_constant(values):
+            continue
+        if draws.weighted:
+            return effective_size(draws, values)
+        if any(is_constant(chain) for chain in values):
+            return 0.0
+        z = pooled_ranks([values], [draws.mass])[0].normal_scores()
+        sizes += [effective_size(draws, s) for s in (z, z * z) if np.ptp(s) > 1e-6]
+    return min(sizes, default=np.nan)
+
+
+def _longer(
+    options: dict[str, Any], ess: float, seconds: float, budget: Budget, can_thin: bool
+) -> dict[str, Any]:
+    """The options for a run that should reach the wanted ESS; none if there is no gain."""
+    if not ess < budget.ess:
+        return {}
+    length = options["draws"] * options["thin"]
+    growth = HEADROOM * budget.ess / max(ess, 1)
+    if seconds > 0:
+        growth = min(growth, budget.max_seconds / seconds)
+    wanted = length * growth
+    thin = min(math.ceil(wanted / budget.max_draws), budget.max_thin) if can_thin else 1
+    thin = max(thin, options["thin"])
+    draws = min(math.ceil(wanted / thin), budget.max_draws)
+    if draws * thin < 1.2 * length:
+        return {}
+    return {"draws": draws, "thin": thin} if can_thin else {"draws": draws}
+
+
+def _sample_quietly(
+    model: Any, method: Any, seed: int, options: dict[str, Any]
+) -> tuple[Fit, list[str]]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SamplingWarning)
+        fit = sample(model, method, random_seed=seed, compute_convergence_checks=False, **options)
+    messages = []
+    for warning in caught:
+        if issubclass(warning.category, SamplingWarning):
+            messages.append(str(warning.message))
+        else:
+            warnings.warn_explicit(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
+    return fit, messages

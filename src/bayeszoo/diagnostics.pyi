@@ -1,0 +1,1 @@
+from diagnostics import *  # noqa: F403

@@ -1,0 +1,70 @@
+# Every target makes its own environment, from nothing but python3 and make.
+
+PYTHON ?= python3
+VENV ?= .venv
+# Set UV to the path of uv to install with it, which is quicker than pip.
+UV ?=
+# Passed on to the command, as in `make test ARGS="-k lasso"` or `make gallery ARGS=--write`.
+ARGS ?=
+
+BIN := $(VENV)/bin
+VERSION := import sys; print("%d.%d" % sys.version_info[:2])
+# These two are expanded inside a recipe, once the environment exists.
+CONSTRAINTS = constraints/python-$(if $(filter 3.11,$(shell "$(BIN)/python" -c '$(VERSION)')),3.11,3.12).txt
+# pip compiles bytecode by default. Without it, importing PyMC can be several times slower.
+INSTALL = $(if $(UV),"$(UV)" pip install --python "$(BIN)/python" --compile-bytecode,"$(BIN)/python" -m pip install)
+
+.PHONY: help demo test test-all lint gallery bench environment
+.NOTPARALLEL:
+
+help:
+	@echo "make demo      fit real data, and check the samplers against NUTS"
+	@echo "make test      the quick test suite"
+	@echo "make test-all  every test, the long statistical ones included"
+	@echo "make lint      ruff and mypy"
+	@echo "make gallery   execute the notebooks"
+	@echo "make bench     measure speed"
+
+demo: $(VENV)/.installed-base
+	"$(BIN)/bayeszoo" demo $(ARGS)
+
+test: $(VENV)/.installed-test
+	"$(BIN)/python" -m pytest -m "not slow" -n 2 $(ARGS)
+
+test-all: $(VENV)/.installed-test
+	"$(BIN)/python" -m pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.installed-lint
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+
+gallery: $(VENV)/.installed-gallery
+	"$(BIN)/python" gallery/run.py $(ARGS)
+
+bench: $(VENV)/.installed-base
+	"$(BIN)/python" benchmarks/run.py $(ARGS)
+
+# Two test workers fill two cores; BLAS threads on top of them only compete.
+test test-all: export OMP_NUM_THREADS ?= 1
+test test-all: export OPENBLAS_NUM_THREADS ?= 1
+
+# One stamp for each extra in pyproject.toml, present only after an installation that succeeded.
+$(VENV)/.installed-%: pyproject.toml $(wildcard constraints/*.txt) | environment
+	@rm -f "$@"
+	$(INSTALL) --quiet -c $(CONSTRAINTS) -e ".$(if $(filter base,$*),,[$*])"
+	@touch "$@"
+
+# An existing environment is kept as it is, unless PYTHON was given and names another version.
+environment:
+	@if ! "$(BIN)/python" -c 'import pip' 2>/dev/null; then \
+	    "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+	        echo "bayeszoo needs Python 3.11 or later, and '$(PYTHON)' is older or missing." >&2; \
+	        echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }; \
+	    echo "Making an environment in $(VENV). The first installation takes a few minutes."; \
+	    "$(PYTHON)" -m venv "$(VENV)"; \
+	elif [ "$(origin PYTHON)" != file ] && \
+	    [ "$$("$(PYTHON)" -c '$(VERSION)')" != "$$("$(BIN)/python" -c '$(VERSION)')" ]; then \
+	    echo "$(VENV) was made with another Python than '$(PYTHON)'. Remove it, or set VENV." >&2; \
+	    exit 1; \
+	fi

@@ -1,0 +1,47 @@
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+
+# Numba does not notice an edited helper in another file, so key its cache on all kernel source.
+_sources = [path.read_bytes() for path in sorted((ROOT / "inference").rglob("*.py"))]
+_digest = hashlib.sha256(b"".join(s for s in _sources if b"compiled import" in s or b"njit" in s))
+os.environ.setdefault(
+    "NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir(), "bayeszoo-numba", _digest.hexdigest()[:16]))
+)
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    import matplotlib.pyplot as plt
+
+    plt.close("all")
+
+
+@pytest.fixture
+def reference_case():
+    """Load a posteriordb case as (data, description)."""
+    import json
+
+    import pandas as pd
+
+    folder = Path(os.environ.get("BAYESZOO_REFERENCE", ROOT.parent / "shared" / "reference"))
+    if not folder.is_dir():
+        pytest.skip("no posteriordb reference files: set BAYESZOO_REFERENCE to their folder")
+
+    def load(name):
+        return pd.read_csv(folder / f"{name}.csv"), json.loads(
+            (folder / f"{name}.json").read_text()
+        )
+
+    return load

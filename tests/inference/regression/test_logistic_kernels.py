@@ -1,0 +1,89 @@
+"""The logistic samplers against their posterior density, written out again with SciPy."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import integrate, special, stats
+
+import bayeszoo as bz
+from bayeszoo.models import logistic_regression
+from oracles import Z, assert_matches_density, quiet
+
+
+def simulate(rows, classes, separated=False):
+    rng = np.random.default_rng(rows)
+    x = 2 + rng.normal(size=rows)
+    score = x + (0 if separated else rng.logistic(size=rows))
+    return x, np.digitize(score, np.quantile(score, np.arange(1, classes) / classes))
+
+
+@pytest.mark.parametrize(
+    ("method", "classes", "separated", "beta"),
+    [
+        ("gibbs", 2, False, None),
+        ("gibbs", 2, True, None),
+        ("gibbs", 3, False, None),
+        ("gibbs", 3, True, None),
+        ("gibbs", 2, True, (pm.Laplace.dist(0, 2), stats.laplace(0, 2))),
+        ("gibbs", 3, False, (pm.HalfNormal.dist(1), stats.halfnorm(0, 1))),
+        ("independence_mh", 2, True, None),
+        ("independence_mh", 3, False, (pm.Normal.dist(1, 2), stats.norm(1, 2))),
+    ],
+)
+def test_matches_the_density(method, classes, separated, beta):
+    x, y = simulate(24, classes, separated)
+    priors = {"intercept": pm.Normal.dist(-1, 3), "beta": beta[0]} if beta else {}
+    posterior = quiet(logistic_regression(x, y, **priors), method, draws=5000).posterior
+
+    def logp(points):
+        a, b = np.split(points, 2, axis=1)
+        logits = np.pad(a[..., None] + b[..., None] * x, ((0, 0), (1, 0), (0, 0)))
+        loglik = special.log_softmax(logits, axis=1)[:, y, np.arange(len(y))].sum(axis=1)
+        if beta:
+            return loglik + (stats.norm(-1, 3).logpdf(a) + beta[1].logpdf(b)).sum(axis=1)
+        default = stats.norm(0, 2.5)
+        return loglik + (default.logpdf(a + b * x.mean()) + default.logpdf(b * x.std())).sum(axis=1)
+
+    draws = [posterior[name].values.reshape(4, 5000, -1) for name in ("intercept", "beta")]
+    assert_matches_density(np.concatenate(draws, axis=2), logp, size=100_000)
+
+
+def test_the_polya_gamma_step_is_right_without_the_slice_moves(monkeypatch):
+    from bayeszoo.inference.regression.logistic_gibbs import PolyaGammaKernel
+
+    build = PolyaGammaKernel.__init__
+
+    def without_lines(self, *arguments):
+        build(self, *arguments)
+        self.data = self.data._replace(lines=self.data.lines[:0])
+
+    monkeypatch.setattr(PolyaGammaKernel, "__init__", without_lines)
+    test_matches_the_density("gibbs", 3, False, None)
+    test_matches_the_density("gibbs", 2, False, (pm.Laplace.dist(0, 2), stats.laplace(0, 2)))
+
+
+def test_a_bounded_prior_starts_near_the_data():
+    x, y = simulate(300, 2)
+    model = logistic_regression(-2e4 * x, y, beta=pm.HalfNormal.dist(1))
+    assert 2e4 * quiet(model).posterior["beta"].max() < 0.5
+
+
+def test_evidence_matches_quadrature():
+    x, y = simulate(30, 2)
+    model = logistic_regression(x, y, intercept=-1.0, beta=pm.Normal.dist(0, 2))
+    attrs = quiet(model, "importance").posterior.attrs
+
+    def joint(b):
+        return stats.bernoulli(special.expit(b * x - 1)).pmf(y).prod() * stats.norm(0, 2).pdf(b)
+
+    exact = np.log(integrate.quad(joint, -5, 5, epsabs=0)[0])
+    assert abs(attrs["log_evidence"] - exact) < Z * attrs["log_evidence_se"]
+
+
+def test_auto_leaves_the_laplace_proposal_when_the_posterior_is_not_gaussian():
+    assert (
+        quiet(logistic_regression(*simulate(500, 2))).posterior.attrs["method"] == "independence_mh"
+    )
+    cancer = bz.datasets.load("breast_cancer")
+    model = logistic_regression(cancer.drop(columns="diagnosis"), cancer["diagnosis"])
+    assert quiet(model, draws=10, tune=0).posterior.attrs["method"] == "gibbs"

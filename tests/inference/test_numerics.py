@@ -1,0 +1,107 @@
+import pickle
+
+import cloudpickle
+import numba
+import numpy as np
+import pymc as pm
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from bayeszoo.inference.numerics import lapack
+from bayeszoo.inference.numerics.bulk_random import fill_normal, new_key, uniform
+from bayeszoo.inference.numerics.elementary import exp_nonpositive
+from bayeszoo.inference.numerics.polya_gamma import inverse_gaussian, polya_gamma
+from bayeszoo.inference.numerics.scalar_priors import PriorTable, log_prior
+from bayeszoo.models.priors import read_prior
+from oracles import assert_mean
+
+
+@given(st.floats(-700, 0))
+def test_exp(x):
+    assert exp_nonpositive(x) == pytest.approx(np.exp(x), rel=2e-13, abs=0)
+
+
+@numba.njit
+def many(function, rng, argument, size):
+    return np.array([function(rng, argument) for _ in range(size)])
+
+
+@pytest.mark.parametrize("z", [0.0, 1.0, -3.0, 3.3, 12.0, 60.0])
+def test_polya_gamma_has_the_right_laplace_transform(z):
+    draws = many(polya_gamma, np.random.default_rng(1), z, 100_000).reshape(4, -1)
+    for t in (0.5, 5.0, 40.0):
+        assert_mean(np.exp(-t * draws), np.cosh(z / 2) / np.cosh(np.sqrt(z * z / 4 + t / 2)))
+
+
+@pytest.mark.parametrize("mean", [0.01, 1.0, 1e14])
+def test_inverse_gaussian(mean):
+    draws = many(inverse_gaussian, np.random.default_rng(1), 1 / mean, 20_000)
+    law = stats.invgauss(mean) if mean < 1e6 else stats.levy()
+    assert stats.kstest(draws, law.cdf).pvalue > 1e-4
+
+
+@numba.njit
+def in_bulk(rng, streams, length):
+    normals, uniforms = np.empty((streams, length)), np.empty((streams, length))
+    for s in range(streams):
+        fill_normal(normals[s], rng)
+        key = new_key(rng)
+        for i in range(length):
+            uniforms[s, i] = uniform(key, i)
+    return normals, uniforms
+
+
+def test_bulk_numbers_have_their_law_and_are_independent():
+    normals, uniforms = in_bulk(np.random.default_rng(1), 40_000, 100)
+    for z in (normals, stats.norm.ppf(uniforms)):
+        edges = np.r_[-np.inf, np.linspace(-4.2, 4.2, 85), np.inf]
+        expected = z.size * np.diff(stats.norm.cdf(edges))
+        assert stats.chisquare(np.histogram(z, edges)[0], expected).pvalue > 1e-4
+        for a, b in ((z[:, 1:], z[:, :-1]), (z[1:], z[:-1])):
+            assert abs(np.mean(a * b)) < 4.5 / np.sqrt(a.size)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 50])
+def test_tridiagonal_form_reproduces_the_matrix(size):
+    A = np.random.default_rng(size).normal(size=(size + 3, size))
+    matrix, (diagonal, beside, factors) = np.zeros((size, size)), np.zeros((3, size))
+    lapack.gram(A, matrix)
+    lapack.tridiagonalise(matrix, diagonal, beside, factors)
+    T = np.diag(diagonal) + np.diag(beside[:-1], 1) + np.diag(beside[:-1], -1)
+    x = np.arange(1.0, size + 1)
+    expected = A.T @ A @ x
+    lapack.reflect(matrix, factors, x, True)
+    x = T @ x
+    lapack.reflect(matrix, factors, x, False)
+    np.testing.assert_allclose(x, expected)
+
+
+@pytest.mark.parametrize(
+    "dist",
+    [
+        pm.Normal.dist(1, tau=4),
+        pm.HalfNormal.dist(2),
+        pm.Cauchy.dist(1, 2),
+        pm.HalfCauchy.dist(2),
+        pm.StudentT.dist(3, mu=1, sigma=2),
+        pm.HalfStudentT.dist(3, 2),
+        pm.Laplace.dist(1, 2),
+        pm.Exponential.dist(4),
+        pm.Gamma.dist(3, 4),
+        pm.Gamma.dist(0.001, 0.001),
+        pm.InverseGamma.dist(3, 4),
+        pm.LogNormal.dist(1, 2),
+        pm.Uniform.dist(0.5, 2),
+        pm.Flat.dist(),
+        pm.HalfFlat.dist(),
+        pm.Weibull.dist(2, 3),
+    ],
+    ids=lambda dist: type(dist.owner.op).__name__,
+)
+def test_compiled_priors_equal_pymc_after_a_trip_to_another_process(dist):
+    table = pickle.loads(cloudpickle.dumps(PriorTable(read_prior(dist, "x"))))
+    points = np.array([-1.0, 0.1, 0.7, 3.0])
+    expected = pm.logp(dist, points).eval(mode="FAST_COMPILE")
+    np.testing.assert_allclose([log_prior(table.rows[0], x) for x in points], expected, rtol=1e-6)

@@ -1,0 +1,132 @@
+"""Every (model, method) pair against NUTS, and every model through PyMC's and ArviZ's tools."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+
+import bayeszoo as bz
+from bayeszoo.inference import to_tree
+from bayeszoo.inference.engine import ENGINES
+from bayeszoo.inference.stacks import IS_PYMC_5
+from oracles import quiet
+from zoo import CASES, GENERAL
+
+
+def marks(name):
+    return [pytest.mark.xdist_group(name), *([] if CASES[name].quick else [pytest.mark.slow])]
+
+
+cases = pytest.mark.parametrize("name", [pytest.param(n, marks=marks(n)) for n in CASES])
+pairs = pytest.mark.parametrize(
+    ("name", "method"),
+    [pytest.param(n, m, marks=marks(n)) for n, case in CASES.items() for m in case.methods],
+)
+own_pairs = pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        pytest.param(n, m, marks=marks(n)[:1] if case.quick else marks(n))
+        for n, case in CASES.items()
+        for m in case.methods
+        if m not in GENERAL
+    ],
+)
+
+
+@cache
+def built(name):
+    return CASES[name].build()
+
+
+@cache
+def checked(name):
+    return bz.check(built(name), CASES[name].methods, random_seed=1)
+
+
+def test_every_method_of_every_family_has_a_row():
+    exempt = {"nuts", "variational"}  # An approximation does not claim to agree.
+    offered = {(built(n).spec.family, m) for n in CASES for m in {*built(n).methods} - exempt}
+    covered = {(built(n).spec.family, m) for n, case in CASES.items() for m in case.methods}
+    assert offered == covered
+    assert {family for family, _ in covered} == set(ENGINES)
+
+
+@pairs
+def test_agrees_with_nuts(name, method):
+    comparison = checked(name).comparisons[method]
+    if comparison.verdict == "disagree":
+        # The rule raises 1% false alarms by design, too many for a harness of this size. A real
+        # bias stands out twice as far in a fresh run of four times the size, which decides.
+        again = bz.check(built(name), method, random_seed=2, ess=16_000, max_draws=100_000)
+        comparison = again.comparisons[method]
+    assert comparison.verdict == "agree", comparison.reason
+
+
+@pairs
+def test_result_has_the_form_of_nuts_and_serves_arviz(name, method, tmp_path):
+    fit, nuts = (checked(name).fits[key] for key in (method, "nuts"))
+    ours, theirs = to_tree(fit), to_tree(nuts)
+    assert type(fit) is type(nuts)
+    # On PyMC 5, a sampler with no statistics to report has no such group.
+    optional = {"importance", "sample_stats"} if IS_PYMC_5 else {"importance"}
+    assert set(ours.children) - optional == set(theirs.children) - optional
+    first = {"chain": 0, "draw": 0}
+    if method == "collapsed":  # It stores more components if its clusters outgrow the truncation.
+        first |= {dim: slice(theirs["posterior"].sizes[dim]) for dim in ("component", "stick")}
+    xr.testing.assert_equal(
+        xr.zeros_like(ours["posterior"].to_dataset().isel(first)),
+        xr.zeros_like(theirs["posterior"].to_dataset().isel(first)),
+    )
+    assert ours["posterior"].attrs["method"] == method
+    assert np.isfinite(bz.summary(fit.isel(draw=slice(200)))["mean"]).all()
+    fit.to_netcdf(tmp_path / "fit.nc")
+    assert az.from_netcdf(tmp_path / "fit.nc").posterior.equals(fit.posterior)
+
+
+@own_pairs
+def test_a_seed_fixes_the_draws_however_chains_are_run(name, method):
+    def run(**options):
+        fit = quiet(built(name), method, draws=60, tune=20, chains=2, **options)
+        return to_tree(fit)["posterior"].to_dataset()
+
+    first = run(cores=1)
+    xr.testing.assert_equal(first, run(cores=2))
+    with ThreadPoolExecutor(2) as executor:
+        xr.testing.assert_equal(first, run(executor=executor))
+    assert not first.equals(run(random_seed=2))
+
+
+@cases
+def test_pymc_and_arviz_work_on_our_model_and_fit(name):
+    model, nuts = built(name), checked(name).fits["nuts"]
+    fit = quiet(model, draws=100)
+    assert set(fit.posterior.data_vars) == set(nuts.posterior.data_vars)
+    assert "digraph" in pm.model_to_graphviz(model).source
+    prior = pm.sample_prior_predictive(20, model=model, random_seed=1)
+    predictive = pm.sample_posterior_predictive(fit, model=model, random_seed=1, progressbar=False)
+    pm.compute_log_likelihood(fit, model=model, progressbar=False)
+    for observed in model.observed_RVs:
+        shape = fit.observed_data[observed.name].shape
+        assert prior.prior_predictive[observed.name].shape == (1, 20, *shape)
+        assert predictive.posterior_predictive[observed.name].shape == (4, 100, *shape)
+        assert np.isfinite(fit.log_likelihood[observed.name]).all()
+        assert np.isfinite(az.loo(fit, var_name=observed.name).se)
+    assert len(az.summary(fit))
+    assert not model.is_stale
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_predicts_and_plots(name):
+    model = built(name)
+    fit = quiet(model, draws=50, tune=20, chains=2)
+    for values in bz.predict(model, fit, random_seed=1).values():
+        assert values.dims[:3] == ("chain", "draw", "obs")
+        assert np.isfinite(values).all()
+    figure = bz.plot(model, fit)
+    figure.canvas.draw()
+    assert all(ax.has_data() for ax in figure.axes)
+    assert not model.is_stale

@@ -1,0 +1,48 @@
+"""Against Stan's published draws in posteriordb."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+
+import bayeszoo as bz
+from oracles import quiet
+
+REGRESSIONS = [
+    "kidiq-kidscore_momiq",
+    "sblrc-blr",
+    "kilpisjarvi_mod-kilpisjarvi",
+    "mesquite-logmesquite",
+    "nes1972-nes",
+]
+
+
+def assert_matches(ours, reference, mean_tolerance=0.1, sd_tolerance=0.07):
+    stan = pd.DataFrame(reference).T
+    ours = ours.loc[stan.index]
+    np.testing.assert_array_less(abs(ours["mean"] - stan["mean"]) / stan["sd"], mean_tolerance)
+    np.testing.assert_array_less(abs(ours["sd"] / stan["sd"] - 1), sd_tolerance)
+
+
+@pytest.mark.parametrize("method", ["gibbs", pytest.param("nuts", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", REGRESSIONS)
+def test_regression(reference_case, name, method):
+    data, case = reference_case(name)
+    priors = {
+        key: getattr(pm, prior.pop("dist")).dist(**prior) if prior else False
+        for key, prior in case["priors"].items()
+    }
+    model = bz.models.linear_regression(data.drop(columns="y"), data["y"], **priors)
+    assert_matches(bz.summary(quiet(model, method, draws=5000)), case["reference"])
+
+
+@pytest.mark.parametrize("method", ["gibbs", pytest.param("nuts", marks=pytest.mark.slow)])
+def test_mixture(reference_case, method):
+    data, case = reference_case("low_dim_gauss_mix-low_dim_gauss_mix")
+    draws = quiet(bz.models.gmm(data["y"], 2), method, draws=2000).posterior
+    named = {"theta": draws["weights"].values[..., 0]}
+    for k in (0, 1):
+        named[f"mu[{k + 1}]"] = draws["mu"].values[:, :, k]
+        named[f"sigma[{k + 1}]"] = np.sqrt(draws["cov"].values[:, :, k])
+    ours = pd.DataFrame({name: {"mean": v.mean(), "sd": v.std()} for name, v in named.items()}).T
+    assert_matches(ours, case["reference"], 0.25, 0.1)

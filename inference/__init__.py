@@ -1,6 +1,6 @@
 """How it is computed: the sampling driver, the samplers, and prediction."""
 
-from . import classical
+from . import classical, gp
 from .convergence import diagnose
 from .errors import SamplingError, SamplingWarning
 from .general import pareto_smooth, target
@@ -20,6 +20,7 @@ __all__ = [
     "comparable",
     "diagnose",
     "equivalent_kernel",
+    "gp",
     "pareto_smooth",
     "predict",
     "relabel",

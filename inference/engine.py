@@ -52,6 +52,16 @@ class Engine(ABC, Generic[S]):
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         """Predictions for the rows `X`, or for the model's own rows if it is None."""
 
+    def predict_pointwise(
+        self, posterior: xr.Dataset, X: Any, rng: Generator, **options: Any
+    ) -> xr.Dataset:
+        """Predictions that need only be right one row at a time, where that is quicker."""
+        return self.predict(posterior, X, rng, **options)
+
+    def measure(self, posterior: xr.Dataset) -> dict[str, float | str]:
+        """Attributes for a fit by any method, which `findings` can read without the spec."""
+        return {}
+
     @classmethod
     def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:
         """The quantities that convergence checks and comparisons can rely on.

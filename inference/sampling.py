@@ -112,7 +112,9 @@ def sample(
         attrs["draws_requested"] = draws * chains
     tree = assemble(model, result, attrs)
     if is_current:
-        tree["posterior"] = ENGINES[model.spec.family].stored(tree["posterior"].to_dataset())
+        engine = ENGINES[model.spec.family](model.spec)
+        posterior = engine.stored(tree["posterior"].to_dataset())
+        tree["posterior"] = posterior.assign_attrs(engine.measure(posterior))
     if compute_convergence_checks:
         diagnose(tree).warn()
     return from_tree(tree)

@@ -39,6 +39,7 @@ def predict(
     X: Any = None,
     *,
     random_seed: int | Generator | None = None,
+    joint: bool = True,
     **options: Any,
 ) -> xr.Dataset:
     """Predictions for new rows `X`, or for the model's own, with dims (chain, draw, obs, ...).
@@ -46,9 +47,14 @@ def predict(
     A regression gives `f`, without noise, and `y`, with it. A classifier gives `probability`.
     A mixture gives `density`, `log_density` and, unless `membership=False`, `membership`.
     Named columns are matched by name. The model is not changed.
+
+    A draw is one function across all rows. `joint=False` lets a Gaussian process draw each row
+    alone, which is quicker and serves for bands. With `moments=True` it adds `f_mean` and `f_sd`,
+    the exact mean and sd of f given each draw.
     """
     engine, posterior = engine_and_posterior(model, fit, "bz.predict")
-    return engine.predict(posterior, X, np.random.default_rng(random_seed), **options)
+    draw = engine.predict if joint else engine.predict_pointwise
+    return draw(posterior, X, np.random.default_rng(random_seed), **options)
 
 
 def engine_and_posterior(model: pm.Model, fit: Fit, purpose: str) -> tuple[Engine[Any], xr.Dataset]:

@@ -9,6 +9,11 @@ from .arrays import Array
 from .bases import GaussianBasis, PolynomialBasis
 from .data import Coding, Missing, Table, read_table
 from .errors import DataError, DataWarning
+from .gp.classification import GPClassificationSpec, gp_classification
+from .gp.hilbert import HilbertSpace
+from .gp.process import GaussianProcess
+from .gp.regression import GPRegressionSpec, gp_regression
+from .gp.terms import STATIONARY, Term
 from .limits import require_room
 from .mixtures.base import NormalInverseWishart
 from .mixtures.components import Components
@@ -24,13 +29,18 @@ from .regression.predictor import LinearPredictor
 from .zoo_model import Spec, ZooModel
 
 __all__ = [
+    "STATIONARY",
     "Array",
     "Coding",
     "Components",
     "DataError",
     "DataWarning",
     "DiscriminantSpec",
+    "GPClassificationSpec",
+    "GPRegressionSpec",
     "GaussianBasis",
+    "GaussianProcess",
+    "HilbertSpace",
     "LinearPredictor",
     "LinearSpec",
     "LogisticSpec",
@@ -43,6 +53,7 @@ __all__ = [
     "Spec",
     "Sticks",
     "Table",
+    "Term",
     "ZooModel",
     "chinese_restaurant",
     "cluster_count_prior",
@@ -51,6 +62,8 @@ __all__ = [
     "dpmm",
     "gda",
     "gmm",
+    "gp_classification",
+    "gp_regression",
     "lasso_regression",
     "linear_regression",
     "log_gamma_draws",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.random import Generator
@@ -97,14 +98,14 @@ class Prior:
         return self.family in ("Normal", "Flat")
 
     def declare(self, name: str, dims: tuple[str, ...] = (), transform: Any = None) -> Any:
-        """Add the parameter to the model in context. `transform` serves an unbounded one."""
+        """Add the parameter to the model in context. `transform` serves if it spans the support."""
         if self.is_fixed:
             return pt.constant(self.centre)
         dist = self.dist
         if dist is None:
             dist = getattr(pm, self.family).dist(**self.params, shape=self.centre.shape)
-        unbounded = np.isinf(self.lower).all() and np.isinf(self.upper).all()
-        options = {"default_transform": transform} if transform and unbounded else {}
+        spans = transform and (self.lower == transform.lower).all() and np.isinf(self.upper).all()
+        options = {"default_transform": transform} if spans else {}
         fresh = change_dist_size(dist, self.centre.shape)
         return pm.modelcontext(None).register_rv(fresh, name, dims=dims or None, **options)
 
@@ -182,6 +183,15 @@ def read_prior(
             "positive one, such as pm.HalfNormal.dist(...) or pm.HalfFlat.dist()."
         )
     return prior
+
+
+def in_feature_order(given: PriorLike, name: str, features: list[str]) -> PriorLike:
+    """Values in a Series are matched to the features by label."""
+    if not isinstance(given, pd.Series):
+        return given
+    if sorted(map(str, given.index)) != sorted(features):
+        raise DataError(f"{name} is labelled {list(given.index)}, but the features are {features}.")
+    return given.rename(index=str)[features]
 
 
 def _read_number(given: Any, name: str, shape: tuple[int, ...]) -> Prior:

@@ -11,6 +11,7 @@ class Rescale(Transform):  # type: ignore[misc]
 
     name = "scaled"
     ndim_supp = 0
+    lower = -float("inf")
 
     def __init__(self, unit: Any) -> None:
         self.unit = unit
@@ -28,6 +29,22 @@ class Rescale(Transform):  # type: ignore[misc]
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         return pt.log(self.shift_and_scale(*inputs)[1]) + pt.zeros_like(value)
+
+
+class LogRescale(Rescale):
+    """x = exp(unit * z)."""
+
+    name = "logscaled"
+    lower = 0.0
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(value) / self.unit
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return pt.exp(self.unit * value)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(self.unit) + self.unit * value
 
 
 class AboutPriorMean(Rescale):

@@ -49,6 +49,12 @@ def blobs(rows, features, gap=8.0):
     return centres + rng.normal(size=(rows, features)), labels
 
 
+def wavy(rows, features=1):
+    rng = np.random.default_rng(rows)
+    X = rng.uniform(0, 10, (rows, features))
+    return X, np.sin(X[:, 0]) + 0.1 * X[:, -1] + 0.3 * rng.normal(size=rows)
+
+
 GENERAL = ("mh", "independence_mh", "importance")
 GIBBS = ("gibbs", *GENERAL)
 
@@ -90,6 +96,21 @@ CASES = {
             *data("iris", "species", ["sepal_length", "petal_width"])
         ),
         GIBBS,
+    ),
+    "gp": Case(lambda: models.gp_regression(*data("mcycle", "accel")), GIBBS),
+    "gp-fixed": Case(
+        lambda: models.gp_regression(*wavy(12), lengthscale=2, amplitude=1, sigma=0.4),
+        ("exact", "gibbs"),
+    ),
+    "gp-approximate": Case(
+        lambda: models.gp_regression(
+            *wavy(300), kernel="matern52 + linear", approximation=models.HilbertSpace(40)
+        ),
+        ("gibbs",),
+    ),
+    "gp-classification": Case(
+        lambda: models.gp_classification(*data("pima", "diabetic", ["glucose", "bmi"], slice(40))),
+        ("gibbs",),
     ),
     "gda": Case(lambda: models.gda(*data("iris", "species")), ("exact",)),
     "gmm": Case(lambda: models.gmm(bz.datasets.load("faithful"), 2), ("gibbs",), quick=True),

@@ -58,7 +58,7 @@ class Scene:
         X = {self.columns[j].name: self.in_units(j, x) for j, x in enumerate(columns)} or None
         rows = len(columns[0]) if columns else len(self.table.X)
         thinned = self.thinned(min(most_draws, max(_MOST_VALUES // rows, 100)))
-        return predict(self.model, thinned, X, random_seed=0, **options)
+        return predict(self.model, thinned, X, random_seed=0, joint=False, **options)
 
     def thinned(self, most_draws: int) -> xr.DataTree:
         step = -(-self.posterior.sizes["chain"] * self.posterior.sizes["draw"] // most_draws)

@@ -13,8 +13,9 @@ def draw_regression(figure: Any, scene: Scene) -> None:
 
 
 def _curve(ax: Any, scene: Scene) -> None:
-    grid, table = scene.grid(0, 300), scene.table
-    predicted, x = scene.predict(grid), scene.in_units(0, grid)
+    table = scene.table
+    grid = scene.grid(0, min(max(len(table.y), 300), 1000))
+    predicted, x = scene.predict(grid, most_draws=2000), scene.in_units(0, grid)
     for name, what, alpha in (("y", "a new observation, y", 0.13), ("f", "the curve, f", 0.35)):
         low, middle, high = scene.interval(predicted[name])
         label = f"{scene.prob:.0%} band for {what}"

@@ -5,10 +5,11 @@ from typing import Any
 
 from ..kernel import Kernel
 from .density import Density, Mode
-from .fitting import FittedProposal, fit_proposal
+from .fitting import FittedProposal, audited_efficiency, fit_proposal
 from .importance_sampling import importance
 from .independence import independence_mh
 from .metropolis import mh
+from .modes import find_modes
 from .pymc_target import Target, target
 from .weights import pareto_smooth
 
@@ -25,6 +26,8 @@ __all__ = [
     "FittedProposal",
     "Mode",
     "Target",
+    "audited_efficiency",
+    "find_modes",
     "fit_proposal",
     "pareto_smooth",
     "target",

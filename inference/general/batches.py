@@ -15,8 +15,6 @@ from .density import Density
 from .fitting import FittedProposal
 from .undefined import Undefined
 
-BATCH = 256
-
 
 @runtime_checkable
 class Distribution(Protocol):
@@ -36,7 +34,7 @@ class BatchState:
     log_weight: float = -np.inf
     undefined: Undefined = field(default_factory=Undefined)
     pending: Trace = field(default_factory=dict)
-    used: int = BATCH
+    left: int = 0
 
 
 class BatchKernel(Kernel[BatchState]):
@@ -54,18 +52,19 @@ class BatchKernel(Kernel[BatchState]):
 
     @abstractmethod
     def next_batch(self, state: BatchState, rng: Generator) -> Trace:
-        """The next `BATCH` steps."""
+        """The next `density.batch` steps."""
 
     def advance(self, state: BatchState, rng: Generator, steps: int) -> Trace:
         pieces: list[Trace] = []
+        size = self.density.batch
         while steps or not pieces:
-            if state.used == BATCH:
-                state.pending, state.used = self.next_batch(state, rng), 0
-                state.pending["undefined"] = np.array([state.undefined]).repeat(BATCH)
-            taken = slice(state.used, min(state.used + steps, BATCH))
+            if not state.left:
+                state.pending, state.left = self.next_batch(state, rng), size
+                state.pending["undefined"] = np.array([state.undefined]).repeat(size)
+            taken = slice(size - state.left, min(size - state.left + steps, size))
             pieces.append({name: values[taken] for name, values in state.pending.items()})
             steps -= taken.stop - taken.start
-            state.used = taken.stop
+            state.left = size - taken.stop
         return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
     def propose(self, state: BatchState, rng: Generator, n: int) -> tuple[Array, Array, Array]:

@@ -15,11 +15,15 @@ __all__ = ["Density", "Mode"]
 class Density(ABC):
     """What the general samplers need to know of a model.
 
-    A subclass sets `dim`, and sets `thread_safe` if chains may evaluate it at the same time.
+    A subclass sets `dim`, and sets `thread_safe` if chains may evaluate it at the same time. It
+    lowers `batch` and `pilot` if an evaluation is costly: they are the points proposed at once, and
+    the least that a proposal is refitted to.
     """
 
     dim: int
     thread_safe: bool = False
+    batch: int = 256
+    pilot: int = 2000
 
     @abstractmethod
     def logp_batch(self, points: Array) -> Array:

@@ -66,8 +66,18 @@ def fit_proposal(density: Density, rng: Generator, *, thorough: bool = False) ->
     pilots.append(_run_pilot(density, _best_tails(pilots[0]), size, rng))
     best = pilots[-1]
     if thorough or best.efficiency < _GOOD_EFFICIENCY or best.pareto_k > _GOOD_K:
-        best = _refine(density, pilots, max(4 * size, 2000), rng)
+        best = _refine(density, pilots, max(160 * min(density.dim, 50), density.pilot), rng)
     return FittedProposal(best.source, best.efficiency, best.pareto_k, len(modes))
+
+
+def audited_efficiency(density: Density, proposal: Mixture, size: int, rng: Generator) -> float:
+    """The proposal's efficiency, from fresh points of which half reach far beyond it.
+
+    A pilot from the proposal itself seldom visits a tail that the proposal misses.
+    """
+    pilot = _run_pilot(density, proposal.defended(0.5, 2.0), size, rng)
+    squares = pilot.log_weights + pilot.logp - proposal.logpdf(pilot.points)
+    return float(np.exp(2 * logsumexp(pilot.log_weights) - logsumexp(squares)) / size)
 
 
 def _run_pilot(density: Density, source: Mixture, size: int, rng: Generator) -> _Pilot:

@@ -6,7 +6,7 @@ from numpy.random import Generator
 
 from ..errors import SamplingError
 from ..kernel import Draws, Trace
-from .batches import BATCH, BatchKernel, BatchState, Distribution, no_overlap
+from .batches import BatchKernel, BatchState, Distribution, no_overlap
 from .density import Density
 from .fitting import FittedProposal, fit_proposal
 from .undefined import undefined_attrs
@@ -22,7 +22,7 @@ class Importance(BatchKernel):
         return BatchState(np.empty(0))
 
     def next_batch(self, state: BatchState, rng: Generator) -> Trace:
-        points, logp, log_weights = self.propose(state, rng, BATCH)
+        points, logp, log_weights = self.propose(state, rng, self.density.batch)
         return {"point": points, "lp": logp, "log_weight": log_weights}
 
     def finish(self, trace: Trace, rng: Generator) -> Draws:

@@ -7,7 +7,7 @@ from bayeszoo.models import Array
 
 from ..compiled import jit
 from ..kernel import Draws, Trace
-from .batches import BATCH, BatchKernel, BatchState, Distribution, no_overlap
+from .batches import BatchKernel, BatchState, Distribution, no_overlap
 from .density import Density
 from .fitting import FittedProposal, fit_proposal
 from .undefined import undefined_attrs
@@ -46,18 +46,19 @@ class IndependenceMH(BatchKernel):
         raise no_overlap(sum(_START_SIZES))
 
     def next_batch(self, state: BatchState, rng: Generator) -> Trace:
-        points, logp, log_weights = self.propose(state, rng, BATCH)
-        held = accept(log_weights, state.log_weight, rng.standard_exponential(BATCH))
+        size = self.density.batch
+        points, logp, log_weights = self.propose(state, rng, size)
+        held = accept(log_weights, state.log_weight, rng.standard_exponential(size))
         path, path_logp = points.take(held, axis=0), logp[held]
         waited = np.searchsorted(held, 0)
         path[:waited], path_logp[:waited] = state.point, state.logp
-        if waited < BATCH:
+        if waited < size:
             state.point, state.logp = path[-1], path_logp[-1]
             state.log_weight = log_weights[held[-1]]
         return {
             "point": path,
             "lp": path_logp,
-            "accepted": held == np.arange(BATCH),
+            "accepted": held == np.arange(size),
             "proposal_log_weight": log_weights,
         }
 

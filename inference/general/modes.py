@@ -48,8 +48,10 @@ class Mode:
         return _log_mass(self.logp, self.factor)
 
 
-def find_modes(logp: LogDensity, initial: Array, rng: Generator) -> list[Mode]:
-    """Distinct modes, heaviest first.
+def find_modes(
+    logp: LogDensity, initial: Array, rng: Generator, others: list[Array] | None = None
+) -> list[Mode]:
+    """Distinct modes, heaviest first, climbing from `initial` and from `others` or around it.
 
     A funnel rises for ever into a neck that holds no mass. The point of most mass on the way
     there then stands in for a mode.
@@ -61,7 +63,7 @@ def find_modes(logp: LogDensity, initial: Array, rng: Generator) -> list[Mode]:
         first = _climb(logp, start, stand_in, [])
         found = [first] if first else []
         anchor = first or _heaviest_on_the_way(logp, stand_in)
-        for other in _dispersed(anchor, start, rng):
+        for other in _dispersed(anchor, start, rng) if others is None else others:
             if mode := _climb(logp, other, anchor, found):
                 found.append(mode)
         found.sort(key=lambda mode: -mode.log_mass)

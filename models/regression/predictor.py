@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -13,7 +12,7 @@ from ..arrays import Array, frozen
 from ..bases import Basis, Expansion
 from ..data import Table
 from ..errors import DataError, warn_about_data
-from ..priors import Prior, PriorLike, make_prior, read_prior, show_numbers
+from ..priors import Prior, PriorLike, in_feature_order, make_prior, read_prior, show_numbers
 from ..transforms import AboutPriorMean, Rescale
 
 # The default priors' width, in units of the response for one sd of a predictor.
@@ -23,14 +22,6 @@ DEFAULT_WIDTH = 2.5
 def categories_for(intercept: PriorLike) -> Literal["reference", "first_in_full"]:
     """Only a learned intercept can stand in for a category's reference level."""
     return "first_in_full" if isinstance(intercept, Real) and intercept is not True else "reference"
-
-
-def _in_feature_order(beta: PriorLike, features: list[str]) -> PriorLike:
-    if not isinstance(beta, pd.Series):
-        return beta
-    if sorted(map(str, beta.index)) != sorted(features):
-        raise DataError(f"beta is labelled {list(beta.index)}, but the features are {features}.")
-    return beta.rename(index=str)[features]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +79,7 @@ class LinearPredictor:
         if beta is None:
             slopes = make_prior("Normal", shape, mu=0.0, sigma=DEFAULT_WIDTH * y_scale / x_scale)
         else:
-            slopes = read_prior(_in_feature_order(beta, expansion.features), "beta", shape)
+            slopes = read_prior(in_feature_order(beta, "beta", expansion.features), "beta", shape)
         predictor = cls(
             expansion, design, frozen(x_mean), frozen(x_scale), y_scale, level, is_centred, slopes
         )

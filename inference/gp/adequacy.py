@@ -1,0 +1,93 @@
+"""Whether the approximation, or the floor under the noise, has shaped a fit."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayeszoo.models import Array
+
+from ..errors import Finding
+from .waves import Waves
+
+# Each measure is taken at this quantile of the posterior.
+_QUANTILE = 0.9
+_MOST_DRAWS = 200
+_MOST_SIGNAL = 1.0
+_MOST_EDGE_CORRELATION = 0.1
+_MOST_SHARE_AT_FLOOR = 0.05
+
+_CORRELATIONS = {
+    "exp_quad": lambda r: np.exp(-r * r / 2),
+    "exponential": lambda r: np.exp(-r),
+    "matern32": lambda r: (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r),
+    "matern52": lambda r: (1 + 5**0.5 * r + 5 / 3 * r * r) * np.exp(-(5**0.5) * r),
+}
+
+
+def edge_correlation(waves: Waves, values: Array, reach: Array) -> float:
+    """The share of prior variance that the box takes from a row at `reach` from its centre.
+
+    It is the correlation between the row and its mirror image in the nearest wall.
+    """
+    gap = 2 * (waves.box.half_width - reach)
+    return max(
+        float(_CORRELATIONS[t.kind](np.min(gap / values[waves.slots[f"lengthscale{t.suffix}"]])))
+        for t in waves.stationary
+    )
+
+
+def measure(waves: Waves, values: Array, noise: Array) -> dict[str, float | str]:
+    """`noise` is the variance of one observation of f, for each draw."""
+    box, rows = waves.box, len(waves.process.table.X)
+    kept = np.linspace(0, len(values) - 1, min(len(values), _MOST_DRAWS)).astype(int)
+    values, noise = values[kept], noise[kept]
+    measures: dict[str, Any] = {}
+    if box.counts:
+        # The signal-to-noise ratio of the first wave that is left out, along each feature.
+        beyond = np.diag(np.pi * (np.add(box.counts, 1)) / (2 * box.half_width))
+        reach = box.half_width / box.boundary
+        signal = np.array([waves.density(draw, beyond).max() for draw in values])
+        measures["unresolved_signal"] = signal * rows / np.prod(2 * reach) / noise
+        measures["edge_correlation"] = [edge_correlation(waves, draw, reach) for draw in values]
+    for term in (term for term in waves.others if term.kind == "periodic"):
+        length, amplitude = (
+            values[:, waves.slots[role + term.suffix][0]] for role in ("lengthscale", "amplitude")
+        )
+        share = special.ive(box.harmonics + 1, np.minimum(length**-2, 1e9))
+        signal = amplitude**2 * share * rows / noise
+        measures["unresolved_harmonic"] = np.maximum(signal, measures.get("unresolved_harmonic", 0))
+    attrs = {name: float(np.quantile(measured, _QUANTILE)) for name, measured in measures.items()}
+    return {"approximation": box.describe(), **attrs}
+
+
+def findings(attrs: Mapping[Any, Any]) -> Iterator[Finding]:
+    if attrs.get("unresolved_signal", 0) > _MOST_SIGNAL:
+        yield Finding(
+            "approximation",
+            f"The data hold finer detail than the {attrs['approximation']}, can follow. Bands for "
+            "f are too narrow, and the lengthscale may be biased.",
+            "Raise functions in approximation=bz.models.HilbertSpace(functions=...), or lower "
+            "boundary.",
+        )
+    if attrs.get("edge_correlation", 0) > _MOST_EDGE_CORRELATION:
+        yield Finding(
+            "approximation",
+            f"The lengthscale is too long for the {attrs['approximation']}. It may be biased, and "
+            "extrapolation is drawn to the mean.",
+            "Raise boundary in approximation=bz.models.HilbertSpace(boundary=...).",
+        )
+    if attrs.get("unresolved_harmonic", 0) > _MOST_SIGNAL:
+        yield Finding(
+            "approximation",
+            "The cycle has sharper features than the approximation's harmonics can follow.",
+            "Raise harmonics in approximation=bz.models.HilbertSpace(harmonics=...).",
+        )
+    if attrs.get("share_at_noise_floor", 0) > _MOST_SHARE_AT_FLOOR:
+        yield Finding(
+            "noise_floor",
+            f"sigma is below {attrs['noise_floor']:.2g}, the least noise that the arithmetic can "
+            "resolve here, and the model uses that instead. Read sigma as an upper bound.",
+            "That is expected if the data have no noise. Otherwise subtract a large trend first.",
+        )

@@ -1,0 +1,135 @@
+"""The Gaussian log likelihood, through a low-rank factor where one is as good as the dense."""
+
+from typing import Any
+
+import numpy as np
+
+from bayeszoo.models import Array
+
+from ..compiled import jit, vectorised
+from ..numerics import lapack
+from .covariance import diagonal, fill, fill_row, warp
+
+# The most by which the low-rank log likelihood may differ from the dense, as a proven bound.
+TOLERANCE = 1e-3
+# A remainder this small, beside the largest variance, is rounding error.
+_ROUNDING = 1e-13
+
+
+@vectorised
+def _reduce(row: Array, earlier: Array, pivot: int, factor: float, left: Array) -> Any:
+    """Finish a row of the factor, take its square from the variance `left`, and sum the rest."""
+    for k in range(len(earlier)):
+        other, weight = earlier[k], earlier[k, pivot]
+        for j in range(len(row)):
+            row[j] -= weight * other[j]
+    total = 0.0
+    for j in range(len(row)):
+        row[j] *= factor
+        left[j] = max(left[j] - row[j] ** 2, 0.0)
+        total += left[j]
+    return total
+
+
+@jit
+def pivoted_cholesky(
+    terms: Array, values: Array, points: Array, scales: Array, budget: float, factor: Array
+) -> int:
+    """Fill rows of F so that S K S − FᵀF has a trace within `budget`, where S = diag(scales).
+
+    Returns the rank, or -1 if `factor` has too few rows. K is never formed.
+    """
+    left, squares = diagonal(terms, values, points), np.empty(len(scales))
+    whole = largest = 0.0
+    for j in range(len(left)):
+        left[j] *= scales[j] ** 2
+        whole, largest = whole + left[j], max(largest, left[j])
+    total = whole
+    for rank in range(len(factor)):
+        pivot, top = 0, 0.0
+        for j in range(len(left)):
+            if left[j] > top:
+                pivot, top = j, left[j]
+        if total <= budget or top <= _ROUNDING * largest:
+            return rank
+        # With under a tenth of the digits gained in half of the rows, the rest will not do.
+        if 2 * rank == len(factor) // 2 * 2 and rank > 8 and total > 0.05 * whole:
+            break
+        row = factor[rank]
+        fill_row(terms, values, points, pivot, points, row, squares)
+        for j in range(len(row)):
+            row[j] *= scales[pivot] * scales[j]
+        total = _reduce(row, factor[:rank], pivot, 1 / np.sqrt(top), left)
+    return -1
+
+
+@jit
+def _solved(matrix: Array, vector: Array) -> tuple[float, float]:
+    """vᵀM⁻¹v and log det M, overwriting both."""
+    if not len(matrix):
+        return 0.0, 0.0
+    if not lapack.cholesky(matrix):
+        return np.nan, np.nan
+    lapack.solve_lower(matrix, vector, False)
+    square = log_det = 0.0
+    for j in range(len(vector)):
+        square += vector[j] ** 2
+        log_det += 2 * np.log(matrix[j, j])
+    return square, log_det
+
+
+@jit
+def evidence_gain(gram: Array, projection: Array, scales: Array) -> Any:
+    """log N(z; 0, I + Φ S² Φᵀ) − log N(z; 0, I), from ΦᵀΦ, Φᵀz and S = diag(scales)."""
+    # Functions of no weight change nothing, and would bring subnormal numbers.
+    kept, count = np.empty(len(scales), np.int64), 0
+    for j in range(len(scales)):
+        if scales[j] ** 2 * (gram[j, j] + projection[j] ** 2) > 1e-12:
+            kept[count], count = j, count + 1
+    matrix, vector = np.empty((count, count)), np.empty(count)
+    for a in range(count):
+        row, scale = gram[kept[a]], scales[kept[a]]
+        for b in range(a + 1):
+            matrix[a, b] = scale * scales[kept[b]] * row[kept[b]]
+        matrix[a, a] += 1.0
+        vector[a] = scale * projection[kept[a]]
+    square, log_det = _solved(matrix, vector)
+    return 0.5 * (square - log_det)
+
+
+@jit
+def log_likelihood(
+    coordinates: Array,
+    terms: Array,
+    values: Array,
+    inputs: Array,
+    gap: Array,
+    noise: Array,
+    most_rank: int,
+) -> Any:
+    """log N(gap; 0, K + diag(noise)).
+
+    In units of the noise, a remainder of trace t changes the log determinant by at most t, and the
+    quadratic form q by at most t·q. Since q is near n, t ≤ TOLERANCE / n bounds the error.
+    """
+    points, n = warp(coordinates, values, inputs), len(gap)
+    z, scales, factor = np.empty(n), np.empty(n), np.empty((most_rank, n))
+    square, log_det, product = 0.0, n * np.log(2 * np.pi), 1.0
+    for j in range(n):
+        scales[j] = 1 / np.sqrt(noise[j])
+        z[j] = gap[j] * scales[j]
+        square, product = square + z[j] ** 2, product * scales[j]
+        if j == n - 1 or not 1e-100 < product < 1e100:
+            log_det, product = log_det - 2 * np.log(product), 1.0
+    rank = pivoted_cholesky(terms, values, points, scales, TOLERANCE / n, factor)
+    if rank >= 0:
+        kept = factor[:rank]
+        gain = evidence_gain(np.dot(kept, kept.T), np.dot(kept, z), np.ones(rank))
+        return gain - 0.5 * (square + log_det)
+    matrix = np.empty((n, n))
+    fill(terms, values, points, points, True, matrix)
+    for j in range(n):
+        matrix[j, j] += noise[j]
+        z[j] = gap[j]
+    square, log_det = _solved(matrix, z)
+    return -0.5 * (square + log_det + n * np.log(2 * np.pi))

@@ -1,0 +1,188 @@
+"""The terms of a kernel, and the priors of their hyperparameters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, frozen
+from ..bases import Basis, Expansion, GaussianBasis
+from ..data import Table
+from ..errors import DataError, warn_about_data
+from ..priors import Prior, PriorLike, in_feature_order, make_prior, read_prior
+from .cycles import LEAST_POINTS, strongest_periods
+
+KernelLike = str | Basis | Sequence[str | Basis] | Mapping[str, str | Basis]
+
+STATIONARY = ("exp_quad", "exponential", "matern32", "matern52")
+_NAMED = (*STATIONARY, "periodic", "linear")
+_KINDS_WITH = {
+    "lengthscale": (*STATIONARY, "periodic"),
+    "amplitude": (*_NAMED, "basis"),
+    "period": ("periodic",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One term of a sum. `priors` is by role, and `suffix` follows the role in a variable's name.
+
+    A linear or basis term is a weighted sum of functions, `expansion(X) − origin`, and `power` is
+    the mean square of each. `cycles` lists the periods that the data suggest.
+    """
+
+    kind: str
+    suffix: str
+    priors: dict[str, Prior]
+    expansion: Expansion | None = None
+    origin: Array = field(default_factory=lambda: frozen(0.0))
+    power: Array = field(default_factory=lambda: frozen(1.0))
+    cycles: Array = field(default_factory=lambda: frozen([]))
+
+    def functions(self, X: Array) -> Array:
+        assert self.expansion is not None
+        return np.asarray(self.expansion(X) - self.origin)
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What the default priors are scaled by.
+
+    `height` is the width of the amplitude's prior. Linear and basis terms pass through the
+    average row when `is_centred`, and through the origin otherwise.
+    """
+
+    table: Table
+    x_scale: Array
+    height: float
+    is_centred: bool
+    shared_lengthscale: bool
+
+
+def read_terms(kernel: KernelLike, setting: Setting, **given: Any) -> tuple[Term, ...]:
+    """`given` holds, for each role, one prior for all terms or a dict of them by term."""
+    parts = _split(kernel)
+    kinds = {name: "basis" if isinstance(part, Basis) else part for name, part in parts.items()}
+    by_term: dict[str, dict[str, PriorLike]] = {name: {} for name in parts}
+    for role, value in given.items():
+        takers = [name for name, kind in kinds.items() if kind in _KINDS_WITH[role]]
+        if value is not None and not takers:
+            raise DataError(f"{role} was given, but the kernel {' + '.join(parts)} has none.")
+        if isinstance(value, Mapping) and (unknown := set(value) - set(takers)):
+            raise DataError(f"{role} names {unknown.pop()!r}. The terms that have one: {takers}.")
+        for name in takers:
+            by_term[name][role] = value.get(name) if isinstance(value, Mapping) else value
+
+    terms = []
+    for name, part in parts.items():
+        suffix = f"_{name}" if len(parts) > 1 else ""
+        if isinstance(part, Basis) or part == "linear":
+            basis = part if isinstance(part, Basis) else None
+            terms.append(_finite(basis, suffix, by_term[name]["amplitude"], setting))
+        else:
+            terms.append(_stationary(part, suffix, by_term[name], setting))
+    return tuple(terms)
+
+
+def _split(kernel: Any) -> dict[str, str | Basis]:
+    if isinstance(kernel, str):
+        kernel = [part.strip() for part in kernel.split("+")]
+    if isinstance(kernel, Mapping):
+        pairs = list(kernel.items())
+    else:
+        listed = kernel if isinstance(kernel, Sequence) else [kernel]
+        pairs = [("basis" if isinstance(part, Basis) else part, part) for part in listed]
+    for name, part in pairs or [("", kernel)]:
+        if not isinstance(part, Basis) and not (isinstance(part, str) and part in _NAMED):
+            raise DataError(
+                f"kernel must be {', '.join(map(repr, _NAMED))}, a basis, or a sum such as "
+                f"'exp_quad + linear', not {part!r}."
+            )
+        if not isinstance(name, str) or not name.isidentifier():
+            raise DataError(f"A term's name must be one word, such as 'trend', not {name!r}.")
+    if len(dict(pairs)) < len(pairs):
+        raise DataError(
+            "The kernel repeats a term. Name each, as in "
+            "kernel={'slow': 'exp_quad', 'fast': 'exp_quad'}."
+        )
+    return dict(pairs)
+
+
+def _read(given: PriorLike, name: str, shape: tuple[int, ...], default: Prior | None) -> Prior:
+    if given is None and default is not None:
+        return default
+    prior = read_prior(given, name, shape, positive=True)
+    if prior.is_improper:
+        raise DataError(
+            f"A flat prior on {name} may give no posterior, since the likelihood can level off as "
+            "it grows. Use a proper prior, such as the default."
+        )
+    return prior
+
+
+def _stationary(kind: str, suffix: str, given: dict[str, PriorLike], setting: Setting) -> Term:
+    features = list(setting.table.coding.features)
+    is_shared = setting.shared_lengthscale or len(features) == 1
+    shape = () if is_shared else (len(features),)
+    # Distances grow as √d, so this keeps two typical rows equally correlated in any dimension.
+    scale = np.ones(len(features)) if kind == "periodic" else setting.x_scale
+    typical = np.linalg.norm(scale) if is_shared else scale * np.sqrt(len(features))
+    name = f"lengthscale{suffix}"
+    length = in_feature_order(given["lengthscale"], name, features)
+    if len(features) == 1 and isinstance(length, list | tuple | np.ndarray | pd.Series):
+        length = np.squeeze(np.asarray(length))
+    default_length = make_prior("LogNormal", shape, mu=np.log(typical), sigma=1.0)
+    default_height = make_prior("HalfNormal", sigma=setting.height)
+    priors = {
+        "lengthscale": _read(length, name, shape, default_length),
+        "amplitude": _read(given["amplitude"], f"amplitude{suffix}", (), default_height),
+    }
+    if kind != "periodic":
+        return Term(kind, suffix, priors)
+    priors["period"], cycles = _period(given["period"], f"period{suffix}", setting.table)
+    return Term(kind, suffix, priors, cycles=cycles)
+
+
+def _period(given: PriorLike, name: str, table: Table) -> tuple[Prior, Array]:
+    prior = None if given is None else _read(given, name, (), None)
+    is_sought = table.X.shape[1] == 1 and not (prior and prior.is_fixed)
+    cycles = strongest_periods(table.X[:, 0], table.y) if is_sought else frozen([])
+    if prior is not None:
+        return prior, cycles
+    if not cycles.size:
+        raise DataError(
+            "The periodic kernel needs period=. It can be estimated only for one feature with "
+            f"{LEAST_POINTS} or more different values."
+        )
+    warn_about_data(
+        f"No period was given, so its prior is centred on the strongest cycle in the data, "
+        f"{cycles[0]:.4g}. That can be a fraction of the true period. Pass period= if you know it."
+    )
+    # Half the periodogram's resolution, which keeps to the one peak.
+    width = min(cycles[0] / np.ptp(table.X) / 2, 0.25)
+    return make_prior("LogNormal", mu=np.log(cycles[0]), sigma=width), cycles
+
+
+def _finite(basis: Basis | None, suffix: str, given: PriorLike, setting: Setting) -> Term:
+    expansion = Expansion.learn(setting.table, basis)
+    functions = expansion(setting.table.X)
+    origin = functions.mean(axis=0) * setting.is_centred
+    varies = np.ptp(functions, axis=0) > 0
+    power = np.mean((functions - origin) ** 2, axis=0) * (varies | (origin == 0))
+    if not np.isfinite(power).all():
+        feature = expansion.features[np.argmin(np.isfinite(power))]
+        raise DataError(f"The values of {feature!r} are too large to square. Rescale them.")
+    name = f"amplitude{suffix}"
+    if given is not None:
+        given = in_feature_order(given, name, expansion.features)
+        prior = _read(given, name, power.shape if np.ndim(given) else (), None)
+    elif power.size == 1 or all(isinstance(part, GaussianBasis) for part in expansion.bases):
+        prior = make_prior("HalfNormal", sigma=setting.height / np.sqrt(power.sum() or 1.0))
+    else:
+        # Functions in different units cannot share one amplitude.
+        widths = setting.height / np.sqrt(np.where(power > 0, power, 1.0))
+        prior = make_prior("HalfNormal", power.shape, sigma=widths)
+    kind = "linear" if basis is None else "basis"
+    return Term(kind, suffix, {"amplitude": prior}, expansion, frozen(origin), frozen(power))

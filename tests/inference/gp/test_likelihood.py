@@ -1,0 +1,147 @@
+"""Our log density against PyMC's and scikit-learn's, and the shortcuts against the dense path."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from bayeszoo import models
+from bayeszoo.inference.engine import engine_for
+from bayeszoo.inference.gp import factors
+from bayeszoo.inference.gp.covariance import Covariance
+from bayeszoo.inference.gp.waves import Waves
+from zoo import wavy
+
+SMALL = models.HilbertSpace(7, harmonics=5)
+EVERY_TERM = ["exp_quad", "exponential", "matern32", "matern52", "periodic", "linear"]
+DECLARED = {
+    "default": (1, {}),
+    "every-term": (2, {"kernel": EVERY_TERM, "period": pm.Gamma.dist(30, 10)}),
+    "bases": (2, {"kernel": {"a": models.GaussianBasis(3), "b": models.PolynomialBasis(2)}}),
+    "own-priors": (
+        2,
+        {
+            "shared_lengthscale": True,
+            "lengthscale": pm.Uniform.dist(0.5, 3),
+            "mean": pm.StudentT.dist(4, mu=1, sigma=2),
+            "amplitude": 1.5,
+        },
+    ),
+    "waves": (1, {"kernel": EVERY_TERM, "period": 2.0, "approximation": SMALL}),
+    "waves-2d": (
+        2,
+        {
+            "kernel": EVERY_TERM[:4],
+            "mean": pm.Normal.dist(0, 3),
+            "approximation": models.HilbertSpace((4, 6)),
+        },
+    ),
+}
+
+
+def engine(model):
+    return engine_for(model, "test")
+
+
+def pymc_point(model, draws):
+    """Values of the named variables, in the coordinates of PyMC's value variables."""
+    point = {}
+    for rv in model.free_RVs:
+        transform, value = model.rvs_to_transforms[rv], draws[rv.name]
+        if transform is not None:
+            value = transform.forward(pt.as_tensor(value), *rv.owner.inputs).eval(
+                mode="FAST_COMPILE"
+            )
+        point[model.rvs_to_values[rv].name] = value
+    return point
+
+
+@pytest.mark.parametrize("name", DECLARED)
+def test_log_density_is_the_one_that_pymc_declares(name):
+    features, options = DECLARED[name]
+    model = models.gp_regression(*wavy(70, features), **options)
+    density = engine(model).density()
+    theirs = model.compile_logp(jacobian=False, mode="FAST_COMPILE")
+    for step in np.random.default_rng(0).normal(0, 0.4, (2, density.dim)):
+        point = density.initial_point() + step
+        # Each value depends on one coordinate, so one difference gives the whole Jacobian.
+        up, down = (density.to_draws(point + h) for h in (1e-6, -1e-6))
+        jacobian = sum(np.log(abs(up[key] - down[key]) / 2e-6).sum() for key in up)
+        expected = theirs(pymc_point(model, density.to_draws(point)))
+        # PyMC adds 1e-12 under the root of a squared distance, which shows in the Matérn kernels.
+        assert density.logp(point) - jacobian == pytest.approx(expected, abs=2e-4)
+
+
+@pytest.mark.parametrize("name", ["every-term", "waves", "waves-2d"])
+def test_latent_function_is_the_one_that_pymc_declares(name):
+    features, options = DECLARED[name]
+    X, y = wavy(30, features)
+    model = models.gp_classification(X, y > 0, **options)
+    kernel = engine(model).kernel("gibbs", None)
+    hyper, values = kernel.hyperparameters, 1.3 * kernel.hyperparameters.centre
+    values = hyper.constrain(hyper.unconstrain(values)[None])[0][0]
+    root = kernel.solver.root(values)
+    coefficients = np.random.default_rng(0).normal(size=root.shape[1])
+    point = pymc_point(model, hyper.to_draws(values) | {kernel.solver.coefficients: coefficients})
+    f = hyper.of("mean", values) + root @ coefficients
+    theirs = model.compile_logp(vars=model.observed_RVs, sum=False, mode="FAST_COMPILE")(point)
+    np.testing.assert_allclose(theirs[0], -np.logaddexp(0, np.where(y > 0, -f, f)), atol=1e-3)
+
+
+@given(
+    length=st.floats(0.3, 30),
+    log_sigma=st.floats(-7, 1),
+    features=st.integers(1, 2),
+    repeats=st.integers(1, 3),
+)
+def test_low_rank_likelihood_is_within_its_bound(length, log_sigma, features, repeats):
+    X, sigma = np.repeat(wavy(240 // repeats, features)[0], repeats, axis=0), np.exp(log_sigma)
+    distances = np.square(X[:, None] - X).sum(axis=-1)
+    matrix = np.exp(-distances / (2 * length**2)) + sigma**2 * np.eye(len(X))
+    root = np.linalg.cholesky(matrix)
+    y = root @ np.random.default_rng(0).normal(size=len(X))
+    model = models.gp_regression(X, y, lengthscale=length, amplitude=1, mean=0)
+    density = engine(model).density()
+    ours = density.solver.log_likelihood(density.hyperparameters.centre, sigma**2)
+    expected = stats.multivariate_normal(cov=stats.Covariance.from_cholesky(root)).logpdf(y)
+    assert ours == pytest.approx(expected, abs=factors.TOLERANCE)
+
+
+@pytest.mark.parametrize(("length", "is_low"), [(2.0, True), (0.01, False)])
+def test_low_rank_is_taken_only_where_it_serves(length, is_low):
+    model = models.gp_regression(*wavy(500), lengthscale=length)
+    solver = engine(model).density().solver
+    kernel = solver.covariance.at(solver.hyperparameters.centre)
+    rank = factors.pivoted_cholesky(
+        kernel.terms, kernel.values, kernel.warp(solver.inputs), np.ones(500), 1e-8,
+        np.empty((solver.most_rank, 500)),
+    )  # fmt: skip
+    assert 0 < rank < 30 if is_low else rank == -1
+
+
+@pytest.mark.parametrize(
+    ("kernel", "features", "functions", "tolerance"),
+    [
+        ("exp_quad + linear", 1, 100, 1e-9),
+        ("exp_quad", 2, 50, 1e-9),
+        ("periodic", 1, 2, 1e-9),
+        ("matern52", 1, 1000, 1e-6),
+        ("matern32", 2, 70, 1e-2),
+        ("exponential", 1, 4000, 5e-3),
+    ],
+)
+def test_the_approximation_tends_to_the_kernel(kernel, features, functions, tolerance):
+    X, y = wavy(20, features)
+    period = {"period": 3.0} if kernel == "periodic" else {}
+    space = models.HilbertSpace(functions, boundary=3)
+    model = models.gp_regression(
+        X, y, kernel=kernel, lengthscale=1.2, approximation=space, **period
+    )
+    hyper = engine(model).hyperparameters
+    waves, covariance = Waves(hyper), Covariance(hyper)
+    root, exact = waves.functions(X) * waves.scales(hyper.centre), covariance.at(hyper.centre)
+    points = exact.warp(covariance.inputs(X))
+    np.testing.assert_allclose(root @ root.T, exact.between(points, points), atol=tolerance)

@@ -7,6 +7,7 @@ import statistics
 import time
 from pathlib import Path
 
+import gp
 import mixtures
 import regression
 import xarray as xr
@@ -16,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import bayeszoo as bz
 
-WORKLOADS = regression.WORKLOADS | mixtures.WORKLOADS
+WORKLOADS = regression.WORKLOADS | mixtures.WORKLOADS | gp.WORKLOADS
 ROUNDS = 3
 LEAST_SECONDS = 1.0
 RESULTS = Path(__file__).with_name("results.json")
@@ -37,7 +38,7 @@ def timed(
     return quantities, lowest / seconds, draws
 
 
-def measure(workload: Workload) -> dict[str, object]:
+def measure(row: str, workload: Workload) -> dict[str, dict]:
     sampler, peers = workload.build()
     start = time.perf_counter()
     sampler(10, 0)
@@ -54,8 +55,9 @@ def measure(workload: Workload) -> dict[str, object]:
     peers = {
         n: peer for n, peer in peers.items() if not pilot or pilot[n] > max(pilot.values()) / 2
     }
-    systems = {"bayeszoo": sampler, **peers}
-    lengths = dict.fromkeys(peers, workload.peer_draws) | {"bayeszoo": 1000}
+    ours = {row: sampler} | {name: v.wrap(sampler) for name, v in workload.variants.items()}
+    systems = ours | peers
+    lengths = dict.fromkeys(peers, workload.peer_draws) | dict.fromkeys(ours, 1000)
     speeds: dict[str, list[float]] = {name: [] for name in systems}
     kept: dict[str, list[xr.Dataset]] = {name: [] for name in systems}
     for seed in range(1, ROUNDS + 1):
@@ -66,21 +68,24 @@ def measure(workload: Workload) -> dict[str, object]:
             print(f"  {name}: {speed:,.1f} ESS/s from {lengths[name]:,} draws a chain", flush=True)
 
     best = max(peers, key=lambda name: statistics.median(speeds[name]))
-    pooled = [
-        xr.concat(kept[name], "chain", join="inner").drop_vars("chain", errors="ignore")
-        for name in ("bayeszoo", best)
-    ]
-    comparison = bz.compare(*pooled)
-    print(f"  {comparison.verdict}: {comparison.reason}")
-    ratios = [a / b for a, b in zip(speeds["bayeszoo"], speeds[best], strict=True)]
-    return {
-        "ours": statistics.median(speeds["bayeszoo"]),
-        "peer": best,
-        "peers": {name: statistics.median(speeds[name]) for name in peers},
-        "ratio": statistics.median(ratios),
-        "verdict": comparison.verdict,
-        "first_call": first_call,
+    pooled = {
+        name: xr.concat(kept[name], "chain", join="inner").drop_vars("chain", errors="ignore")
+        for name in (*ours, best)
     }
+    rows = {}
+    for name in ours:
+        comparison = bz.compare(pooled[name], pooled[best])
+        print(f"  {name}, {comparison.verdict}: {comparison.reason}")
+        ratios = [a / b for a, b in zip(speeds[name], speeds[best], strict=True)]
+        rows[name] = {
+            "ours": statistics.median(speeds[name]),
+            "peer": best,
+            "peers": {peer: statistics.median(speeds[peer]) for peer in peers},
+            "ratio": statistics.median(ratios),
+            "verdict": comparison.verdict,
+            "first_call": first_call,
+        }
+    return rows
 
 
 def rounded(value: float) -> str:
@@ -93,14 +98,16 @@ def table(results: dict[str, dict]) -> str:
         "| First call |",
         "|---|--:|---|--:|--:|---|--:|",
     ]
-    for name, workload in WORKLOADS.items():
+    rows = [pair for n, w in WORKLOADS.items() for pair in [(n, w), *w.variants.items()]]
+    for name, workload in rows:
         if row := results.get(name):
             ratio = f"{row['ratio']:,.0f}×" if row["verdict"] == "agree" else "not quoted"
             peer = row["peers"][row["peer"]]
+            targets = ", ".join(f"{t:,g}×" for t in (workload.must_reach, workload.aim) if t)
             lines.append(
                 f"| {workload.title} | {rounded(row['ours'])} "
                 f"| {row['peer']}: {rounded(peer)} | {ratio} "
-                f"| {workload.must_reach:,g}×, {workload.aim:,g}× | {row['verdict']} "
+                f"| {targets} | {row['verdict']} "
                 f"| {row['first_call']:.0f} s |"
             )
     return "\n".join(lines)
@@ -118,7 +125,7 @@ def main() -> None:
     with threadpool_limits(1):
         for name in arguments.rows or WORKLOADS:
             print(WORKLOADS[name].title, flush=True)
-            results[name] = measure(WORKLOADS[name])
+            results |= measure(name, WORKLOADS[name])
     print(table(results))
     if arguments.write:
         results = (json.loads(RESULTS.read_text()) if RESULTS.exists() else {}) | results

@@ -17,8 +17,21 @@ System = Callable[[int, int], tuple[xr.Dataset, float]]
 
 
 @dataclass(frozen=True)
+class Variant:
+    """Our sampler with something changed by `wrap`."""
+
+    title: str
+    wrap: Callable[[System], System]
+    must_reach: float
+    aim: float | None = None
+
+
+@dataclass(frozen=True)
 class Workload:
-    """One posterior, our sampler for it, and its peers. `build` returns the last two."""
+    """One posterior, our sampler for it, and its peers. `build` returns the last two.
+
+    `variants` are further rows, by name, that share the peers' runs.
+    """
 
     title: str
     build: Callable[[], tuple[System, dict[str, System]]]
@@ -26,6 +39,7 @@ class Workload:
     aim: float
     peer_draws: int = 1000
     quantities: Callable[[xr.Dataset], xr.Dataset] = field(default=lambda draws: draws)
+    variants: dict[str, Variant] = field(default_factory=dict)
 
 
 def ours(model: pm.Model, method: str = "auto", **options: object) -> System:

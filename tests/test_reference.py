@@ -46,3 +46,21 @@ def test_mixture(reference_case, method):
         named[f"sigma[{k + 1}]"] = np.sqrt(draws["cov"].values[:, :, k])
     ours = pd.DataFrame({name: {"mean": v.mean(), "sd": v.std()} for name, v in named.items()}).T
     assert_matches(ours, case["reference"], 0.25, 0.1)
+
+
+@pytest.mark.parametrize(
+    "method", ["independence_mh", "gibbs", pytest.param("nuts", marks=pytest.mark.slow)]
+)
+def test_gaussian_process(reference_case, method):
+    data, case = reference_case("gp_pois_regr-gp_regr")
+    model = bz.models.gp_regression(
+        data["x"], data["y"], lengthscale=pm.Gamma.dist(25, 4), amplitude=pm.HalfNormal.dist(2),
+        sigma=pm.Weibull.dist(2, 1), mean=0,
+    )  # fmt: skip
+    draws = quiet(model, method, draws=4000).posterior
+    # Stan's sigma is the variance, with a HalfNormal(1) prior. Ours is Exponential(1): reweight.
+    named = {"rho": draws["lengthscale"], "alpha": draws["amplitude"], "sigma": draws["sigma"] ** 2}
+    weights = np.exp(named["sigma"] - named["sigma"] ** 2 / 2)
+    weighted = {name: values.weighted(weights) for name, values in named.items()}
+    ours = {name: {"mean": float(w.mean()), "sd": float(w.std())} for name, w in weighted.items()}
+    assert_matches(pd.DataFrame(ours).T, case["reference"])

@@ -83,7 +83,8 @@ class FixedCovariance:
 
     def between(self, first: Array, second: Array) -> Array:
         out = np.empty((first.shape[1], second.shape[1]))
-        fill(self.terms, self.values, *map(np.ascontiguousarray, (first, second)), False, out)
+        first, second = np.ascontiguousarray(first), np.ascontiguousarray(second)
+        fill(self.terms, self.values, first, second, False, out)
         return out
 
     def within(self, points: Array) -> Array:

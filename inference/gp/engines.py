@@ -32,6 +32,8 @@ _LEAST_EFFICIENCY = 0.6
 _AUDIT = 600
 # With more hyperparameters, pilot runs cost more than a good proposal would save.
 _MOST_FOR_A_PILOT = 8
+# With fewer, a thin ridge where f interpolates the data can hold mass that no pilot finds.
+_ROWS_A_HYPERPARAMETER = 20
 
 
 class _ProcessEngine(Engine[S]):
@@ -87,7 +89,7 @@ class GPRegressionEngine(_ProcessEngine[GPRegressionSpec]):
         modes = density.modes(rng)
         if len(modes) > 1:
             return "gibbs", SliceKernel(density, modes, fit_proposal(density, rng))
-        if density.dim <= _MOST_FOR_A_PILOT:
+        if density.dim <= min(_MOST_FOR_A_PILOT, len(self.spec.table.X) / _ROWS_A_HYPERPARAMETER):
             proposal = fit_proposal(density, rng)
             if audited_efficiency(density, proposal.mixture, _AUDIT, rng) >= _LEAST_EFFICIENCY:
                 kernel = METHODS["independence_mh"](density, rng, proposal=proposal)

@@ -96,7 +96,8 @@ class Hyperparameters:
         with np.errstate(all="ignore"):
             above, below = np.log(x - rows["lower"]), np.log(rows["upper"] - x)
             cases = [has_lower & has_upper, has_lower, has_upper]
-            return np.select(cases, [above - below, above, below], x / self.process.y_scale)
+            points = np.select(cases, [above - below, above, below], x / self.process.y_scale)
+        return np.asarray(points)
 
     def to_draws(self, values: Array) -> Trace:
         return {

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import rv_size_is_none
 
 
 def low_rank_normal(
@@ -12,7 +13,7 @@ def low_rank_normal(
 ) -> Any:
     gram = pt.dot(functions.T, functions)
     return pm.CustomDist(
-        name, mean, functions, gram, scales, noise_sd, logp=_logp, random=_random,
+        name, mean, functions, gram, scales, noise_sd, logp=_logp, dist=_generate,
         support_point=_centre, signature="(),(n,m),(m,m),(m),()->(n)", class_name="LowRankNormal",
         **options,
     )  # fmt: skip
@@ -28,13 +29,10 @@ def _logp(value: Any, mean: Any, functions: Any, gram: Any, scales: Any, noise_s
     return -misfit / 2 - pt.sum(pt.log(pt.diag(root))) - constant
 
 
-def _random(
-    mean: Any, functions: Any, gram: Any, scales: Any, noise_sd: Any, rng: Any, size: Any
-) -> Any:
-    lead = tuple(size or ())
-    functions = functions.reshape(functions.shape[-2:])
-    f = (scales * rng.standard_normal((*lead, functions.shape[1]))) @ functions.T
-    return mean + f + noise_sd * rng.standard_normal(f.shape)
+def _generate(mean: Any, functions: Any, gram: Any, scales: Any, noise_sd: Any, size: Any) -> Any:
+    lead = () if rv_size_is_none(size) else tuple(size)
+    weights = pm.Normal.dist(0, scales, size=(*lead, scales.shape[-1]))
+    return pm.Normal.dist(mean + pt.matvec(functions, weights), noise_sd)
 
 
 def _centre(rv: Any, size: Any, mean: Any, *others: Any) -> Any:

@@ -127,6 +127,16 @@ def test_bands_cover_held_out_data(kernel):
     assert 0.85 < np.mean(covered) < 0.95
 
 
+def test_pymc_simulates_from_the_approximation_with_its_covariance():
+    X, y = wavy(8)
+    model = models.gp_regression(
+        X, y, lengthscale=2, amplitude=1, sigma=pm.Uniform.dist(0.5, 0.5001), mean=3,
+        approximation=models.HilbertSpace(30),
+    )  # fmt: skip
+    draws = pm.draw(model["y"], 3000, random_seed=1, mode="FAST_COMPILE")
+    assert_gaussian(draws, 3, sk.RBF(2)(X) + 0.25 * np.eye(8))
+
+
 def test_classifier_predicts_by_conditioning_on_each_draw():
     (X, y), new = wavy(40), np.linspace(-1, 11, 7)[:, None]
     model = models.gp_classification(X, y > 0, kernel="matern52")

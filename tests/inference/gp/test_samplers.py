@@ -47,6 +47,16 @@ def test_auto_takes_independence_mh_for_a_regular_posterior():
     assert not bz.diagnose(fit)
 
 
+def test_auto_takes_the_robust_sampler_for_few_rows():
+    assert quiet(models.gp_regression(*wavy(8)), draws=10).posterior.attrs["method"] == "gibbs"
+
+
+def test_noiseless_data_mix_and_report_the_floor():
+    x = np.linspace(0, 10, 80)
+    fit = quiet(models.gp_regression(x, np.sin(x)))
+    assert [finding.kind for finding in bz.diagnose(fit)] == ["noise_floor"]
+
+
 def test_auto_gives_two_modes_their_true_weights():
     """A slow wave plus a quick one: the quick one is either signal or noise."""
     x = np.linspace(0, 10, 30)

@@ -1,0 +1,27 @@
+"""The Gaussian process workloads."""
+
+from unittest import mock
+
+import numpy as np
+from systems import System, Variant, Workload, nutpie_peers, ours
+
+import bayeszoo as bz
+from bayeszoo.inference.gp import solvers
+
+
+def curve(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(4)
+    x = rng.uniform(0, 10, rows)
+    return x, np.sin(x) + 0.3 * np.sin(3 * x) + 0.3 * rng.normal(size=rows)
+
+
+def regression() -> tuple[System, dict[str, System]]:
+    model = bz.models.gp_regression(*curve(500))
+    return ours(model), nutpie_peers(model)
+
+
+without_low_rank = mock.patch.object(solvers, "_LEAST_ROWS_FOR_LOW_RANK", np.inf)
+DENSE = Variant("The same GP, dense path only", without_low_rank, 60)
+WORKLOADS = {
+    "gp": Workload("GP regression, n=500, d=1", regression, 500, 3000, variants={"gp-dense": DENSE})
+}

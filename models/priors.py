@@ -195,6 +195,11 @@ def in_feature_order(given: PriorLike, name: str, features: list[str]) -> PriorL
 
 
 def _read_number(given: Any, name: str, shape: tuple[int, ...]) -> Prior:
+    if isinstance(given, list | tuple) and any(isinstance(v, pt.TensorVariable) for v in given):
+        raise DataError(
+            f"{name} takes one distribution, not a list. Give it a parameter for each element, as "
+            "in pm.HalfNormal.dist([1, 10])."
+        )
     value = np.asarray(given)
     if value.dtype.kind not in "iuf":
         raise DataError(

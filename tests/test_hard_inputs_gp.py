@@ -53,6 +53,7 @@ def test_any_number_of_new_rows_matched_by_name(factory):
 @both
 @pytest.mark.parametrize("kernel", ["exp_quad", "exponential"])
 @pytest.mark.parametrize("lengthscale", [None, 1e-6, 1e6])
+@pytest.mark.filterwarnings("ignore:.*exact copies")
 def test_repeated_inputs_and_singular_kernels_stay_finite(factory, kernel, lengthscale):
     x = np.repeat([0.0, 1.0, 1.0 + 1e-12, 2.0], 20)
     model = factory(x, response(factory, x**2), kernel=kernel, lengthscale=lengthscale)
@@ -144,6 +145,43 @@ def test_an_approximation_that_binds_is_reported(space, frequency, advice):
     fit = quiet(models.gp_regression(x, y, approximation=models.HilbertSpace(*space)))
     found = [finding.advice for finding in bz.diagnose(fit) if finding.kind == "approximation"]
     assert any(advice in text for text in found) if advice else not found
+
+
+@both
+def test_detail_beyond_the_approximation_is_reported(factory):
+    x = np.linspace(0, 1, 1000)
+    y = np.sin(6 * x) + np.sin(300 * x) + 0.1 * np.random.default_rng(0).normal(size=1000)
+    model = factory(x, response(factory, y), approximation=models.HilbertSpace(60))
+    assert "taken for noise" in str(bz.diagnose(quiet(model, draws=20, tune=50)))
+
+
+def test_copied_rows_get_a_warning_and_the_declared_posterior():
+    X, y = wavy(50)
+    with pytest.warns(bz.DataWarning, match="10 rows are exact copies"):
+        model = models.gp_regression(np.vstack([X, X[:10]]), np.r_[y, y[:10]], kernel="matern32")
+    assert quiet(model, draws=50).posterior["sigma"].median() < 1e-3
+
+
+def test_a_vague_linear_classifier_is_logistic_regression():
+    X, y = wavy(60)
+    X, y, new = 2000 * X, X[:, 0] + 4 * y > 7, [4000.0, 14000.0]
+    line = models.logistic_regression(X, y, beta=pm.Normal.dist(0, 0.1))
+    expected = bz.predict(line, quiet(line), new)["probability"]
+    model = models.gp_classification(X, y, kernel="linear", amplitude=0.1)
+    assert_mean(
+        bz.predict(model, quiet(model, draws=300), new)["probability"], *mean_and_error(expected)
+    )
+    vaguer = models.gp_classification(X, y, kernel="linear", amplitude=100)
+    assert "adds noise" in str(bz.diagnose(quiet(vaguer, draws=10)))
+
+
+def test_periods_and_durations_count_days():
+    months = pd.Series(pd.period_range("2020-01", periods=30, freq="M"))
+    model = models.gp_regression(
+        months, wavy(30)[1], kernel="periodic", period=pd.Timedelta(weeks=52)
+    )
+    assert "period = 364" in str(model)
+    assert predicted(model, months[:2]).sizes["obs"] == 2
 
 
 def test_the_approximation_does_not_extrapolate_past_its_box():

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import spatial, special
 
 from bayeszoo.models import Array
 
@@ -17,6 +17,9 @@ _MOST_DRAWS = 200
 _MOST_SIGNAL = 1.0
 _MOST_EDGE_CORRELATION = 0.1
 _MOST_SHARE_AT_FLOOR = 0.05
+_MOST_RESIDUAL_CORRELATION = 0.02
+_CLEAR = 4.0  # standard errors
+_MOST_JITTER_SD = 0.1
 
 _CORRELATIONS = {
     "exp_quad": lambda r: np.exp(-r * r / 2),
@@ -62,6 +65,23 @@ def measure(waves: Waves, values: Array, noise: Array) -> dict[str, float | str]
     return {"approximation": box.describe(), **attrs}
 
 
+def residual_pattern(waves: Waves, residuals: Array) -> dict[str, float | str]:
+    """The correlation between the residuals of neighbouring rows, if it is beyond chance.
+
+    Detail that lies wholly beyond the waves is taken for noise, and shows only here.
+    """
+    process, rows = waves.process, len(residuals)
+    if all(term.expansion for term in process.terms) or not residuals.any():
+        return {}
+    # Shuffled, so that the user's order among equal rows cannot count.
+    shuffle = np.random.default_rng(0).permutation(rows)
+    order = spatial.KDTree(process.table.X[shuffle] / process.x_scale, leafsize=1).indices
+    series = residuals[shuffle][order]
+    products = series[1:] * series[:-1]
+    is_clear = products.sum() > _CLEAR * np.linalg.norm(products)
+    return {"residual_correlation": float(is_clear * products.sum() / (series @ series))}
+
+
 def findings(attrs: Mapping[Any, Any]) -> Iterator[Finding]:
     if attrs.get("unresolved_signal", 0) > _MOST_SIGNAL:
         yield Finding(
@@ -70,6 +90,15 @@ def findings(attrs: Mapping[Any, Any]) -> Iterator[Finding]:
             "f are too narrow, and the lengthscale may be biased.",
             "Raise functions in approximation=bz.models.HilbertSpace(functions=...), or lower "
             "boundary.",
+        )
+    elif attrs.get("residual_correlation", 0) > _MOST_RESIDUAL_CORRELATION:
+        yield Finding(
+            "approximation",
+            f"Neighbouring rows have residuals with a correlation of "
+            f"{attrs['residual_correlation']:.2f}, so detail that the approximation cannot follow "
+            "may have been taken for noise.",
+            "Raise functions in approximation=bz.models.HilbertSpace(functions=...), or add a term "
+            "to the kernel.",
         )
     if attrs.get("edge_correlation", 0) > _MOST_EDGE_CORRELATION:
         yield Finding(
@@ -83,6 +112,13 @@ def findings(attrs: Mapping[Any, Any]) -> Iterator[Finding]:
             "approximation",
             "The cycle has sharper features than the approximation's harmonics can follow.",
             "Raise harmonics in approximation=bz.models.HilbertSpace(harmonics=...).",
+        )
+    if attrs.get("jitter_sd", 0) > _MOST_JITTER_SD:
+        yield Finding(
+            "noise_floor",
+            f"The prior on f is so wide that the jitter, which lets its covariance factorise, adds "
+            f"noise of sd {attrs['jitter_sd']:.2g} to the log odds.",
+            "Give a smaller amplitude, or keep the default.",
         )
     if attrs.get("share_at_noise_floor", 0) > _MOST_SHARE_AT_FLOOR:
         yield Finding(

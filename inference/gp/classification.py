@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from scipy import special
 
 from bayeszoo.models import Array
 
@@ -101,7 +100,7 @@ class State:
 class ClassificationKernel(Kernel[State]):
     default_tune = 200
 
-    def __init__(self, solver: Solver) -> None:
+    def __init__(self, solver: Solver, rng: Generator) -> None:
         self.solver, self.hyperparameters = solver, solver.hyperparameters
         hyper, y = solver.hyperparameters, solver.hyperparameters.process.table.y
         self.halves, self.signs = y - 0.5, 1.0 - 2.0 * y
@@ -111,19 +110,20 @@ class ClassificationKernel(Kernel[State]):
         self.is_exact = isinstance(solver, ExactSolver)
         # On many rows the prior's ellipses are too wide to help, and cost the most.
         self.ellipses = 40 if len(y) <= 2000 else 5
+        # With the latents at their prior mean, the modes are near enough to start from.
+        self.guide = self._given(np.full(len(y), 4.0))
+        self.modes = self.guide.modes(rng) if hyper.dim else []
 
     def _given(self, variances: Array) -> MarginalDensity:
         return MarginalDensity(self.solver.given(self.halves * variances, variances))
 
     def start(self, rng: Generator, tune: int) -> State:
-        """From a survey of the hyperparameters, with the latents at their prior mean."""
-        density = self._given(np.full(len(self.signs), 4.0))
-        points, logp, _ = density.survey(rng, 30 + 5 * density.dim)
-        point = points[rng.choice(len(points), p=special.softmax(logp))]
-        values = self.hyperparameters.constrain(point[None])[0][0]
-        root, coefficients = density.solver.draw(values, 1.0, rng)
-        f = self.hyperparameters.of("mean", values) + root @ coefficients
-        return State(Explorer(point, Frame(point, np.eye(len(point))), tune), f)
+        explorer = Explorer(np.empty(0), Frame(np.empty(0), np.eye(0)), tune)
+        if self.modes:
+            explorer = Explorer.near_a_mode(self.guide, self.modes, tune, rng)
+        values = self.hyperparameters.constrain(explorer.point[None])[0][0]
+        root, coefficients = self.guide.solver.draw(values, 1.0, rng)
+        return State(explorer, self.hyperparameters.of("mean", values) + root @ coefficients)
 
     def advance(self, state: State, rng: Generator, steps: int) -> Trace:
         kept = [self._sweep(state, rng) for _ in range(steps)]

@@ -13,7 +13,7 @@ from bayeszoo.models import Array, GPClassificationSpec, GPRegressionSpec
 
 from ..engine import Engine
 from ..errors import Finding
-from ..general import METHODS, audited_efficiency, fit_proposal
+from ..general import METHODS, Mode, audited_efficiency, fit_proposal
 from ..kernel import Kernel
 from ..results import SAMPLE_DIMS, predictions
 from . import adequacy
@@ -89,12 +89,19 @@ class GPRegressionEngine(_ProcessEngine[GPRegressionSpec]):
         modes = density.modes(rng)
         if len(modes) > 1:
             return "gibbs", SliceKernel(density, modes, fit_proposal(density, rng))
-        if density.dim <= min(_MOST_FOR_A_PILOT, len(self.spec.table.X) / _ROWS_A_HYPERPARAMETER):
+        if self._may_be_regular(modes[0]):
             proposal = fit_proposal(density, rng)
             if audited_efficiency(density, proposal.mixture, _AUDIT, rng) >= _LEAST_EFFICIENCY:
                 kernel = METHODS["independence_mh"](density, rng, proposal=proposal)
                 return "independence_mh", kernel
         return "gibbs", SliceKernel(density, modes, None)
+
+    def _may_be_regular(self, mode: Mode) -> bool:
+        hyper, rows = self.hyperparameters, len(self.spec.table.X)
+        values = hyper.constrain(mode.location[None])[0][0]
+        # Beside the noise floor, sigma has a cliff on one side and a long shelf on the other.
+        is_clear = hyper.noise(values, 100 * self.spec.noise_floor) == self._noise(values)
+        return bool(is_clear) and hyper.dim <= min(_MOST_FOR_A_PILOT, rows / _ROWS_A_HYPERPARAMETER)
 
     def measure(self, posterior: xr.Dataset) -> dict[str, float | str]:
         hyper = self.hyperparameters
@@ -102,7 +109,15 @@ class GPRegressionEngine(_ProcessEngine[GPRegressionSpec]):
             return {}
         values = hyper.from_draws(posterior)
         noise = self._noise(values)
-        attrs = adequacy.measure(Waves(hyper), values, noise) if self.spec.process.box else {}
+        attrs: dict[str, float | str] = {}
+        if isinstance(solver := self._solver(), WaveSolver):
+            typical = np.median(values, axis=0)
+            centre = solver.coefficient_draws(
+                typical, self._noise(typical), np.zeros(len(solver.gram))
+            )
+            fitted = wave_draws(hyper, typical[None], centre[None], solver.X)["f"][0]
+            attrs |= adequacy.measure(solver.waves, values, noise)
+            attrs |= adequacy.residual_pattern(solver.waves, self.spec.table.y - fitted)
         if (at_floor := noise > hyper.of("sigma", values) ** 2).any():
             attrs["share_at_noise_floor"] = float(at_floor.mean())
             attrs["noise_floor"] = float(np.sqrt(np.median(noise[at_floor])))
@@ -143,16 +158,24 @@ class GPClassificationEngine(_ProcessEngine[GPClassificationSpec]):
 
     def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
         if self.spec.process.box:
-            return ClassificationKernel(WaveSolver(self.hyperparameters, holds_functions=True))
-        return ClassificationKernel(ExactSolver(self.hyperparameters, self.spec.jitter))
+            return ClassificationKernel(WaveSolver(self.hyperparameters, holds_functions=True), rng)
+        return ClassificationKernel(ExactSolver(self.hyperparameters, self.spec.jitter), rng)
 
     def measure(self, posterior: xr.Dataset) -> dict[str, float | str]:
         hyper = self.hyperparameters
-        if not self.spec.process.box or not hyper.learned <= posterior.keys():
+        if not hyper.learned <= posterior.keys():
             return {}
-        values, share = hyper.from_draws(posterior), self.spec.table.y.mean()
+        values = hyper.from_draws(posterior)
+        if not self.spec.process.box:
+            return {"jitter_sd": float(np.sqrt(self.spec.jitter * hyper.variance(values).mean()))}
+        waves, y = Waves(hyper), self.spec.table.y
         # A label tells as much about the log odds as a measurement of this variance, at best.
-        return adequacy.measure(Waves(hyper), values, np.full(len(values), 1 / share / (1 - share)))
+        attrs = adequacy.measure(waves, values, np.full(len(values), 1 / y.var()))
+        if "coefficients" in posterior:
+            few = posterior.isel(draw=slice(-3, None))
+            fitted = self.predict(few, None, np.random.default_rng(0))["probability"][..., 1]
+            attrs |= adequacy.residual_pattern(waves, y - fitted.mean(SAMPLE_DIMS).values)
+        return attrs
 
     def predict(
         self,

@@ -10,7 +10,7 @@ from ..compiled import jit, vectorised
 from ..numerics import lapack
 from .covariance import diagonal, fill, fill_row, warp
 
-# The most by which the low-rank log likelihood may differ from the dense, as a proven bound.
+# The bound on the error of the low-rank log likelihood, rounding apart.
 TOLERANCE = 1e-3
 # A remainder this small, beside the largest variance, is rounding error.
 _ROUNDING = 1e-13
@@ -52,8 +52,8 @@ def pivoted_cholesky(
                 pivot, top = j, left[j]
         if total <= budget or top <= _ROUNDING * largest:
             return rank
-        # With under a tenth of the digits gained in half of the rows, the rest will not do.
-        if 2 * rank == len(factor) // 2 * 2 and rank > 8 and total > 0.05 * whole:
+        # With this much left after half of the rows, the other half will not do.
+        if rank == len(factor) // 2 and rank > 8 and total > 0.05 * whole:
             break
         row = factor[rank]
         fill_row(terms, values, points, pivot, points, row, squares)
@@ -109,8 +109,8 @@ def log_likelihood(
 ) -> Any:
     """log N(gap; 0, K + diag(noise)).
 
-    In units of the noise, a remainder of trace t changes the log determinant by at most t, and the
-    quadratic form q by at most t·q. Since q is near n, t ≤ TOLERANCE / n bounds the error.
+    In units of the noise, a remainder of trace t raises the log determinant by at most t, and
+    lowers the quadratic form q by at most t·q. The first try takes q to be under 2n, as is usual.
     """
     points, n = warp(coordinates, values, inputs), len(gap)
     z, scales, factor = np.empty(n), np.empty(n), np.empty((most_rank, n))
@@ -121,11 +121,16 @@ def log_likelihood(
         square, product = square + z[j] ** 2, product * scales[j]
         if j == n - 1 or not 1e-100 < product < 1e100:
             log_det, product = log_det - 2 * np.log(product), 1.0
-    rank = pivoted_cholesky(terms, values, points, scales, TOLERANCE / n, factor)
-    if rank >= 0:
+    allowed = 2.0 * n
+    for _ in range(2):
+        rank = pivoted_cholesky(terms, values, points, scales, 2 * TOLERANCE / allowed, factor)
+        if rank < 0:
+            break
         kept = factor[:rank]
-        gain = evidence_gain(np.dot(kept, kept.T), np.dot(kept, z), np.ones(rank))
-        return gain - 0.5 * (square + log_det)
+        misfit = square - 2 * evidence_gain(np.dot(kept, kept.T), np.dot(kept, z), np.ones(rank))
+        if misfit <= allowed:
+            return -0.5 * (misfit + log_det)
+        allowed = 1.1 * misfit
     matrix = np.empty((n, n))
     fill(terms, values, points, points, True, matrix)
     for j in range(n):

@@ -22,17 +22,13 @@ class SliceKernel(Kernel[Explorer]):
     def __init__(
         self, density: MarginalDensity, modes: list[Mode], jumps: FittedProposal | None
     ) -> None:
-        self.density, self.jumps = density, jumps
-        self.frames = [Frame(mode.location, mode.factor @ mode.factor.T) for mode in modes]
+        self.density, self.modes, self.jumps = density, modes, jumps
+        self.frames = [Frame.around(mode) for mode in modes]
         masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
         self.masses = masses / masses.sum()
 
     def start(self, rng: Generator, tune: int) -> Explorer:
-        # Modes are equally likely as starts, so that R-hat shows if chains cannot cross.
-        frame = self.frames[rng.choice(np.flatnonzero(self.masses > 1e-3))]
-        points = frame.centre + rng.standard_normal((8, self.density.dim)) @ frame.axes
-        usable = (point for point in points if np.isfinite(self.density.logp(point)))
-        return Explorer(next(usable, frame.centre), frame, tune)
+        return Explorer.near_a_mode(self.density, self.modes, tune, rng)
 
     def advance(self, state: Explorer, rng: Generator, steps: int) -> Trace:
         points, heights = np.empty((steps, self.density.dim)), np.empty(steps)

@@ -7,13 +7,17 @@ shrinks from the whole interval. No stepping out is needed, and any point on the
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf, log, sqrt
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
 
 from bayeszoo.models import Array
 
+from ..general import Density, Mode
+
 _FIRST_WINDOW = 25
+_SERIOUS = 7.0  # in log mass, below the heaviest mode
 
 
 class Frame:
@@ -26,6 +30,10 @@ class Frame:
         roots = np.sqrt(sizes.clip(1e-14))
         self.axes = (directions * roots) @ directions.T * sds
         self.inverse = (directions / roots) @ directions.T / sds[:, None]
+
+    @classmethod
+    def around(cls, mode: Mode) -> Self:
+        return cls(mode.location, mode.factor @ mode.factor.T)
 
     def sweep(
         self, logp: Callable[[Array], float], point: Array, height: float, rng: Generator
@@ -55,6 +63,15 @@ class Explorer:
     tune: int
     step: int = 0
     window: list[Array] = field(default_factory=list)
+
+    @classmethod
+    def near_a_mode(cls, density: Density, modes: list[Mode], tune: int, rng: Generator) -> Self:
+        """Modes are equally likely as starts, so that R-hat shows if chains cannot cross."""
+        serious = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _SERIOUS]
+        frame = Frame.around(serious[rng.integers(len(serious))])
+        points = frame.centre + rng.standard_normal((8, density.dim)) @ frame.axes
+        usable = (point for point in points if density.logp(point) > -inf)
+        return cls(next(usable, frame.centre), frame, tune)
 
     def learn(self) -> None:
         self.step += 1

@@ -60,7 +60,9 @@ def is_text(column: pd.Series) -> bool:
 
 
 def tidy(column: pd.Series) -> pd.Series:
-    """Strip the spaces around text, and count blank text as missing."""
+    """Strip the spaces around text, and count blank text as missing. A period is its start."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
     if not is_text(column):
         return column
     stripped = column.map(

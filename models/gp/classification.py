@@ -21,7 +21,7 @@ MOST_ROWS = 2000
 class GPClassificationSpec(Spec):
     task: ClassVar[str] = "classification"
     general_methods: ClassVar[tuple[str, ...]] = ()
-    jitter: ClassVar[float] = 1e-6
+    jitter: ClassVar[float] = 1e-9
     """The share of f's prior variance that is added to the diagonal, so that it factorises."""
 
     table: Table

@@ -19,6 +19,11 @@ from .terms import STATIONARY, Term
 class _Exponential(pm.gp.cov.Matern12):  # type: ignore[misc]
     """exp(−r), with the spectrum that PyMC lacks. PyMC's `Exponential` is exp(−r / 2)."""
 
+    def square_dist(self, X: Any, Xs: Any) -> Any:
+        # PyMC's expanded square leaves rounding error, which the root magnifies at repeated rows.
+        gaps = X[:, None] - (X if Xs is None else Xs)[None]
+        return pt.sum((gaps / self.ls) ** 2, axis=-1)
+
     def power_spectral_density(self, omega: Any) -> Any:
         d, lengths = self.n_dims, pt.ones(self.n_dims) * self.ls
         constant = 2**d * pi ** ((d - 1) / 2) * gamma((d + 1) / 2)

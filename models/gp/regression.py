@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ..data import Missing, Table, read_table
-from ..errors import DataError
+from ..errors import DataError, warn_about_data
 from ..priors import Prior, PriorLike, make_prior, read_prior
 from ..zoo_model import GENERAL_METHODS, Spec, ZooModel
 from .declaration import Declaration
@@ -132,9 +132,24 @@ def gp_regression(
         noise = make_prior("Exponential", lam=1 / y_scale)
     elif noise.is_improper and len(table.y) < 3:
         raise DataError("A flat prior on sigma gives no posterior with fewer than 3 rows.")
+    if noise.lower == 0:
+        _warn_of_copies(table)
     process = GaussianProcess.build(
         table, kernel, mean=level, level_sd=2.5 * y_scale * is_default, y_scale=y_scale,
         height=2 * y_scale, shared_lengthscale=shared_lengthscale, approximation=approximation,
         most_rows=MOST_ROWS, lengthscale=lengthscale, amplitude=amplitude, period=period,
     )  # fmt: skip
     return ZooModel(GPRegressionSpec(table, process, noise))
+
+
+def _warn_of_copies(table: Table) -> None:
+    """Repeated inputs that always repeat y are strong evidence that there is no noise at all."""
+    inputs, rows = (
+        len(np.unique(a, axis=0)) for a in (table.X, np.column_stack([table.X, table.y]))
+    )
+    if inputs == rows and (copies := len(table.y) - rows) > 1:
+        warn_about_data(
+            f"{copies} rows are exact copies of others, and no repeated input has a different "
+            f"{table.target_name}. The model will conclude that there is no noise. Drop the "
+            "copies, or fix sigma."
+        )

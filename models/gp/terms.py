@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,10 @@ def read_terms(kernel: KernelLike, setting: Setting, **given: Any) -> tuple[Term
         if value is not None and not takers:
             raise DataError(f"{role} was given, but the kernel {' + '.join(parts)} has none.")
         if isinstance(value, Mapping) and (unknown := set(value) - set(takers)):
-            raise DataError(f"{role} names {unknown.pop()!r}. The terms that have one: {takers}.")
+            raise DataError(
+                f"{role} names {unknown.pop()!r}, but a dict is by term, and the terms that have "
+                f"one are {takers}. For values by feature, pass a list or a pandas Series."
+            )
         for name in takers:
             by_term[name][role] = value.get(name) if isinstance(value, Mapping) else value
 
@@ -113,6 +117,8 @@ def _split(kernel: Any) -> dict[str, str | Basis]:
 def _read(given: PriorLike, name: str, shape: tuple[int, ...], default: Prior | None) -> Prior:
     if given is None and default is not None:
         return default
+    if isinstance(given, timedelta):
+        given = given / timedelta(days=1)
     prior = read_prior(given, name, shape, positive=True)
     if prior.is_improper:
         raise DataError(
@@ -133,6 +139,8 @@ def _stationary(kind: str, suffix: str, given: dict[str, PriorLike], setting: Se
     length = in_feature_order(given["lengthscale"], name, features)
     if len(features) == 1 and isinstance(length, list | tuple | np.ndarray | pd.Series):
         length = np.squeeze(np.asarray(length))
+    elif len(features) == 1 and np.ndim(length):
+        shape = (1,)
     default_length = make_prior("LogNormal", shape, mu=np.log(typical), sigma=1.0)
     default_height = make_prior("HalfNormal", sigma=setting.height)
     priors = {
@@ -147,18 +155,19 @@ def _stationary(kind: str, suffix: str, given: dict[str, PriorLike], setting: Se
 
 def _period(given: PriorLike, name: str, table: Table) -> tuple[Prior, Array]:
     prior = None if given is None else _read(given, name, (), None)
-    is_sought = table.X.shape[1] == 1 and not (prior and prior.is_fixed)
-    cycles = strongest_periods(table.X[:, 0], table.y) if is_sought else frozen([])
+    if prior is not None and prior.is_fixed:
+        return prior, frozen([])
     if prior is not None:
-        return prior, cycles
-    if not cycles.size:
+        values = prior.quadrature()[0]
+        return prior, strongest_periods(table.X, table.y, values.min(), values.max())
+    if table.X.shape[1] > 1 or not (cycles := strongest_periods(table.X, table.y)).size:
         raise DataError(
             "The periodic kernel needs period=. It can be estimated only for one feature with "
             f"{LEAST_POINTS} or more different values."
         )
     warn_about_data(
         f"No period was given, so its prior is centred on the strongest cycle in the data, "
-        f"{cycles[0]:.4g}. That can be a fraction of the true period. Pass period= if you know it."
+        f"{cycles[0]:.4g}. That can be a harmonic, or noise. Pass period= if you know it."
     )
     # Half the periodogram's resolution, which keeps to the one peak.
     width = min(cycles[0] / np.ptp(table.X) / 2, 0.25)

@@ -80,7 +80,7 @@ def test_latent_function_is_the_one_that_pymc_declares(name):
     features, options = DECLARED[name]
     X, y = wavy(30, features)
     model = models.gp_classification(X, y > 0, **options)
-    kernel = engine(model).kernel("gibbs", None)
+    kernel = engine(model).kernel("gibbs", np.random.default_rng(0))
     hyper, values = kernel.hyperparameters, 1.3 * kernel.hyperparameters.centre
     values = hyper.constrain(hyper.unconstrain(values)[None])[0][0]
     root = kernel.solver.root(values)
@@ -108,6 +108,16 @@ def test_low_rank_likelihood_is_within_its_bound(length, log_sigma, features, re
     ours = density.solver.log_likelihood(density.hyperparameters.centre, sigma**2)
     expected = stats.multivariate_normal(cov=stats.Covariance.from_cholesky(root)).logpdf(y)
     assert ours == pytest.approx(expected, abs=factors.TOLERANCE)
+
+
+def test_low_rank_bound_holds_where_the_model_fits_badly():
+    model = models.gp_regression(*wavy(300), lengthscale=1, amplitude=1, mean=0)
+    solver = engine(model).density().solver
+    low_rank = solver.log_likelihood(solver.hyperparameters.centre, 0.02**2)
+    solver.most_rank = 0
+    dense = solver.log_likelihood(solver.hyperparameters.centre, 0.02**2)
+    assert low_rank != dense
+    assert low_rank == pytest.approx(dense, abs=factors.TOLERANCE)
 
 
 @pytest.mark.parametrize(("length", "is_low"), [(2.0, True), (0.01, False)])

@@ -145,7 +145,7 @@ def test_classifier_predicts_by_conditioning_on_each_draw():
     draw = {name: v.values[1, 2] for name, v in fit.posterior.data_vars.items()}
     variance = draw["amplitude"] ** 2
     theirs = GaussianProcessRegressor(
-        variance * sk.Matern(draw["lengthscale"], nu=2.5), alpha=1e-6 * variance, optimizer=None
+        variance * sk.Matern(draw["lengthscale"], nu=2.5), alpha=1e-9 * variance, optimizer=None
     ).fit(X, draw["f"] - draw["mean"])
     mean, sd = theirs.predict(new, True)
     np.testing.assert_allclose(ours["f_mean"], draw["mean"] + mean, atol=1e-6)

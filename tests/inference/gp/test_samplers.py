@@ -104,10 +104,22 @@ def test_classification_matches_weighted_draws_from_the_prior(approximation):
 
 def test_a_period_is_found_under_a_wide_prior():
     rng = np.random.default_rng(0)
-    x = rng.uniform(0, 40, 80)
+    x = rng.uniform(0, 300, 80)  # The mean spacing is longer than the period.
     y = np.exp(np.sin(2 * np.pi * x / 2.7)) + 0.2 * rng.normal(size=80)
     wide = models.gp_regression(x, y, kernel="periodic", period=pm.LogNormal.dist(2, 1))
     with pytest.warns(bz.DataWarning, match="strongest cycle"):
         default = models.gp_regression(x, y, kernel="periodic")
     for model in (wide, default):
         assert quiet(model, draws=200).posterior["period"].median() == pytest.approx(2.7, abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fine_detail_is_not_taken_for_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(100, 4))
+    along_one_feature = X, X[:, 1] + 0.7 * np.sin(15 * X[:, 0])
+    x = rng.random(100) + 3000 * (np.arange(100) % 2)
+    for X, f in (along_one_feature, (x, np.sin(12 * x))):
+        model = models.gp_regression(X, f + 0.05 * rng.normal(size=100))
+        fit = quiet(model, draws=10, tune=10, random_seed=seed)
+        assert fit.posterior["sigma"].max() < 0.15

@@ -17,7 +17,9 @@ def curve(rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 def regression() -> tuple[System, dict[str, System]]:
     model = bz.models.gp_regression(*curve(500))
-    return ours(model), nutpie_peers(model)
+    # A run takes minutes. This adaptation gives a third more ESS a gradient than the default.
+    peer = "nutpie, low rank"
+    return ours(model), {peer: nutpie_peers(model)[peer]}
 
 
 without_low_rank = mock.patch.object(solvers, "_LEAST_ROWS_FOR_LOW_RANK", np.inf)

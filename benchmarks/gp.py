@@ -22,8 +22,16 @@ def regression() -> tuple[System, dict[str, System]]:
     return ours(model), {peer: nutpie_peers(model)[peer]}
 
 
-without_low_rank = mock.patch.object(solvers, "_LEAST_ROWS_FOR_LOW_RANK", np.inf)
-DENSE = Variant("The same GP, dense path only", without_low_rank, 60)
-WORKLOADS = {
-    "gp": Workload("GP regression, n=500, d=1", regression, 500, 3000, variants={"gp-dense": DENSE})
+def longer(system: System) -> System:
+    return lambda draws, seed: system(10 * draws, seed)
+
+
+dense = mock.patch.object(solvers, "_LEAST_ROWS_FOR_LOW_RANK", np.inf)
+VARIANTS = {
+    "gp-long": Variant("The same, ours run ten times as long", longer, 500, 3000),
+    "gp-dense": Variant("The same GP, dense path only", dense, 60),
+    "gp-dense-long": Variant(
+        "The same, ours run ten times as long", lambda s: dense(longer(s)), 60
+    ),
 }
+WORKLOADS = {"gp": Workload("GP regression, n=500, d=1", regression, 500, 3000, variants=VARIANTS)}

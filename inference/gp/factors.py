@@ -14,12 +14,20 @@ from .covariance import diagonal, fill, fill_row, warp
 TOLERANCE = 1e-3
 # A remainder this small, beside the largest variance, is rounding error.
 _ROUNDING = 1e-13
+_INDEX, _UNSIGNED = 2**32 - 1, 2**63 - 1
 
 
 @vectorised
 def _reduce(row: Array, earlier: Array, pivot: int, factor: float, left: Array) -> Any:
     """Finish a row of the factor, take its square from the variance `left`, and sum the rest."""
-    for k in range(len(earlier)):
+    # Four rows at a time, since storing the result is the limit.
+    fours = len(earlier) // 4 * 4
+    for k in range(0, fours, 4):
+        a, b, c, d = earlier[k], earlier[k + 1], earlier[k + 2], earlier[k + 3]
+        wa, wb, wc, wd = a[pivot], b[pivot], c[pivot], d[pivot]
+        for j in range(len(row)):
+            row[j] -= wa * a[j] + wb * b[j] + wc * c[j] + wd * d[j]
+    for k in range(fours, len(earlier)):
         other, weight = earlier[k], earlier[k, pivot]
         for j in range(len(row)):
             row[j] -= weight * other[j]
@@ -29,6 +37,15 @@ def _reduce(row: Array, earlier: Array, pivot: int, factor: float, left: Array) 
         left[j] = max(left[j] - row[j] ** 2, 0.0)
         total += left[j]
     return total
+
+
+@vectorised
+def _nearly_largest(bits: Array) -> Any:
+    """Floats of one sign sort as their bits do. With its index in the low bits, this vectorises."""
+    best = 0
+    for j in range(len(bits)):
+        best = max(best, bits[j] & ~_INDEX & _UNSIGNED | j)
+    return best & _INDEX
 
 
 @jit
@@ -46,10 +63,8 @@ def pivoted_cholesky(
         whole, largest = whole + left[j], max(largest, left[j])
     total = whole
     for rank in range(len(factor)):
-        pivot, top = 0, 0.0
-        for j in range(len(left)):
-            if left[j] > top:
-                pivot, top = j, left[j]
+        pivot = _nearly_largest(left.view(np.int64))
+        top = left[pivot]
         if total <= budget or top <= _ROUNDING * largest:
             return rank
         # With this much left after half of the rows, the other half will not do.
@@ -57,8 +72,9 @@ def pivoted_cholesky(
             break
         row = factor[rank]
         fill_row(terms, values, points, pivot, points, row, squares)
+        scale = scales[pivot]
         for j in range(len(row)):
-            row[j] *= scales[pivot] * scales[j]
+            row[j] *= scale * scales[j]
         total = _reduce(row, factor[:rank], pivot, 1 / np.sqrt(top), left)
     return -1
 

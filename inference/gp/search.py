@@ -70,7 +70,7 @@ class Search:
 
     def _survey(self, rng: Generator) -> tuple[Array, Array]:
         """Scattered values on the data's scales, and the band of lengthscale that each is in."""
-        hyper, process, count = self.hyper, self.process, 80 + 20 * self.hyper.dim
+        hyper, process, count = self.hyper, self.process, 30 + 20 * self.hyper.dim
         values, band = np.tile(hyper.centre, (count, 1)), np.zeros(count, int)
         for term in process.terms:
             slots = hyper.slots[f"amplitude{term.suffix}"]

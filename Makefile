@@ -14,13 +14,14 @@ CONSTRAINTS = constraints/python-$(if $(filter 3.11,$(shell "$(BIN)/python" -c '
 # pip compiles bytecode by default. Without it, importing PyMC can be several times slower.
 INSTALL = $(if $(UV),"$(UV)" pip install --python "$(BIN)/python" --compile-bytecode,"$(BIN)/python" -m pip install)
 
-.PHONY: help demo test test-all lint gallery bench environment
+.PHONY: help demo test test-all test-long lint gallery bench environment
 .NOTPARALLEL:
 
 help:
 	@echo "make demo      fit real data, and check the samplers against NUTS"
 	@echo "make test      the quick test suite"
 	@echo "make test-all  every test, the long statistical ones included"
+	@echo "make test-long calibrate every Gibbs sampler, at ten times the length"
 	@echo "make lint      ruff and mypy"
 	@echo "make gallery   execute the notebooks"
 	@echo "make bench     measure speed"
@@ -34,6 +35,9 @@ test: $(VENV)/.installed-test
 test-all: $(VENV)/.installed-test
 	"$(BIN)/python" -m pytest -n 2 $(ARGS)
 
+test-long: $(VENV)/.installed-test
+	BAYESZOO_LONG=1 "$(BIN)/python" -m pytest -n 2 tests/test_harness.py -k simulate $(ARGS)
+
 lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
@@ -46,8 +50,8 @@ bench: $(VENV)/.installed-base
 	"$(BIN)/python" benchmarks/run.py $(ARGS)
 
 # Two test workers fill two cores; BLAS threads on top of them only compete.
-test test-all: export OMP_NUM_THREADS ?= 1
-test test-all: export OPENBLAS_NUM_THREADS ?= 1
+test test-all test-long: export OMP_NUM_THREADS ?= 1
+test test-all test-long: export OPENBLAS_NUM_THREADS ?= 1
 
 # One stamp for each extra in pyproject.toml, present only after an installation that succeeded.
 $(VENV)/.installed-%: pyproject.toml $(wildcard constraints/*.txt) | environment

@@ -1,7 +1,22 @@
 """Whether to trust it: verdicts, plots and reports."""
 
+from .assertions import assert_agrees
+from .calibration import Calibration
 from .checking import CheckResult, check, write_report
 from .comparison import Comparison, compare
+from .joint_distribution import geweke
 from .pictures import plot
+from .simulation_based import sbc
 
-__all__ = ["CheckResult", "Comparison", "check", "compare", "plot", "write_report"]
+__all__ = [
+    "Calibration",
+    "CheckResult",
+    "Comparison",
+    "assert_agrees",
+    "check",
+    "compare",
+    "geweke",
+    "plot",
+    "sbc",
+    "write_report",
+]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from bayeszoo.inference import Fit, SamplingError
+from bayeszoo.inference import Fit, SamplingError, name_of
 from bayeszoo.models import ZooModel
 
 from . import figures, pages
@@ -111,8 +111,8 @@ def check(
     model
         A zoo model, or any continuous PyMC model.
     methods
-        Methods of `bz.sample`. The default is a zoo model's own exact samplers, and "mh",
-        "independence_mh" and "importance" for any other model.
+        Methods of `bz.sample`, your own functions included. The default is a zoo model's own
+        exact samplers, and "mh", "independence_mh" and "importance" for any other model.
     ess
         The effective sample size wanted from every run.
     max_draws, max_thin
@@ -185,7 +185,7 @@ def _default_methods(model: Any) -> Sequence[str]:
 def _by_name(methods: Method | Sequence[Method]) -> dict[str, Method]:
     named: dict[str, Method] = {}
     for method in [methods] if isinstance(methods, str) or callable(methods) else methods:
-        name = method if isinstance(method, str) else getattr(method, "__name__", "custom")
+        name = name_of(method)
         if method == REFERENCE or method in named.values():
             continue
         named[f"{name} {len(named) + 1}" if name in {*named, REFERENCE} else name] = method

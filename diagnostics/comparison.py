@@ -105,9 +105,10 @@ def compare(
     Parameters
     ----------
     candidate, reference
-        What `bz.sample` or `pm.sample` returns, an xarray Dataset, or a dict of
-        (chain, draw, ...) arrays. The two must be independent runs, and may differ in length.
-        Importance results are compared by their raw weighted draws.
+        What `bz.sample` or `pm.sample` returns, an xarray Dataset, a dict of (chain, draw, ...)
+        arrays, or the path of a netCDF file. The two must be independent runs, and may differ in
+        length. Importance results are compared by their raw weighted draws, and a dict or Dataset
+        is weighted if it holds `log_weight`.
     model
         The zoo model, when neither side came from `bz.sample`. Where labels, signs or rotations
         are unidentified, it supplies the invariant quantities that are compared instead.

@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from bayeszoo.models import Array
 
+from . import uniformity
 from .scores import pooled_ranks
 
 if TYPE_CHECKING:
@@ -110,6 +111,31 @@ def check(figure: "Figure", table: pd.DataFrame, tests: dict[str, pd.DataFrame])
     speeds(axes[0], table)
     for own, (name, statistics) in zip(axes[1:], worst.items(), strict=True):
         _differences(own, statistics.head(6), len(statistics), f"{name}: ")
+    return figure
+
+
+def rank_bands(
+    figure: "Figure", title: str, verdict: str, ranks: dict[str, Array], chance: float
+) -> "Figure":
+    """Each quantity's ECDF of ranks, in a band that uniform ones leave with `chance`."""
+    columns = min(len(ranks), 4) or 1
+    rows = -(-len(ranks) // columns)
+    figure.set_size_inches(max(WIDTH * columns / 4, 5), 0.8 + 2.1 * rows)
+    figure.suptitle(title, color=VERDICT_COLOURS[verdict], weight="bold", parse_math=False)
+    levels = uniformity.LEVELS
+    bands = {count: uniformity.band(count, chance) for count in set(map(len, ranks.values()))}
+    for index, (name, values) in enumerate(ranks.items()):
+        axes, count = figure.add_subplot(rows, columns, index + 1), len(values)
+        (low, high), seen = bands[count], uniformity.counts(values)
+        low, high, seen = (np.pad(part / count - levels, 1) for part in (low, high, seen))
+        colour = VERDICT_COLOURS["disagree" if ((seen < low) | (seen > high)).any() else "agree"]
+        axes.fill_between([0, *levels, 1], low, high, color="0.88", lw=0)
+        axes.plot([0, *levels, 1], seen, color=colour)
+        axes.set(xlim=(0, 1), xticks=[0, 0.5, 1])
+        axes.set_title(_short(name, 30), fontsize=9, parse_math=False)
+        _tidy(axes)
+    figure.supxlabel("rank; a correct sampler stays in every grey band 99 times in 100", fontsize=9)
+    figure.supylabel("ECDF − uniform", fontsize=9)
     return figure
 
 

@@ -1,5 +1,6 @@
 """From results, Datasets and dicts to named scalar quantities that line up on both sides."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -10,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from bayeszoo.inference import comparable, to_tree
+from bayeszoo.inference import LOG_WEIGHT, comparable, pareto_smooth, to_tree
 
 from .draws import Draws
 from .rule import SIDES, listing
@@ -36,15 +37,17 @@ class Matched:
 
 
 def read(result: Any, side: str) -> Source:
+    if isinstance(result, str | os.PathLike):
+        result = xr.load_datatree(result, engine="h5netcdf")
     if isinstance(result, xr.Dataset):
-        return Source(_checked(result, side), Draws([]))
+        return _from_dataset(result, side)
     if isinstance(result, xr.DataTree) or hasattr(result, "to_datatree"):
         return _from_tree(to_tree(result), side)
     if isinstance(result, Mapping):
-        return Source(_checked(_from_arrays(result, side), side), Draws([]))
+        return _from_dataset(_from_arrays(result, side), side)
     raise TypeError(
-        f"The {side} must be a sampling result, an xarray Dataset or a dict of "
-        f"(chain, draw, ...) arrays, not {type(result).__name__}."
+        f"The {side} must be a sampling result, an xarray Dataset, a netCDF file or a dict "
+        f"of (chain, draw, ...) arrays, not {type(result).__name__}."
     )
 
 
@@ -92,19 +95,33 @@ def _identified(sources: list[Source], datasets: list[xr.Dataset], model: Any) -
     return list(comparable(datasets, trees, model))
 
 
+def _from_dataset(dataset: xr.Dataset, side: str) -> Source:
+    dataset = _checked(dataset, side)
+    if LOG_WEIGHT not in dataset:
+        return Source(dataset, Draws([]))
+    run = Draws([], *pareto_smooth(_log_weights(dataset, side)))
+    return Source(dataset.drop_vars([LOG_WEIGHT, "raw_log_weight"], errors="ignore"), run)
+
+
+def _log_weights(dataset: xr.Dataset, side: str) -> NDArray[Any]:
+    if dataset[LOG_WEIGHT].ndim != 2:
+        raise ValueError(f"The {side}'s {LOG_WEIGHT} must be one number for each (chain, draw).")
+    log_weight = dataset[LOG_WEIGHT].transpose(*SAMPLE_DIMS).to_numpy().astype(float)
+    if not np.isfinite(log_weight.max()):
+        raise ValueError(f"The {side}'s log weights hold NaN or +inf, or are all -inf.")
+    return log_weight
+
+
 def _from_tree(tree: xr.DataTree, side: str) -> Source:
     if "posterior" not in tree.children:
         if not tree.data_vars:
             raise ValueError(f"The {side} has no posterior group.")
-        return Source(_checked(tree.to_dataset(), side), Draws([]))  # `fit.posterior` itself
+        return _from_dataset(tree.to_dataset(), side)  # `fit.posterior` itself
     posterior = tree["posterior"].to_dataset()
     if "importance" in tree.children:
         # Resampled draws repeat themselves, which would hide their true error.
         raw = tree["importance"].to_dataset()
-        log_weight = raw["log_weight"].transpose(*SAMPLE_DIMS).to_numpy().astype(float)
-        if not np.isfinite(log_weight.max()):
-            raise ValueError(f"The {side}'s log weights hold NaN or +inf, or are all -inf.")
-        run = Draws([], log_weight, float(posterior.attrs.get("pareto_k", np.nan)))
+        run = Draws([], _log_weights(raw, side), float(posterior.attrs.get("pareto_k", np.nan)))
         return Source(_checked(raw[list(posterior.data_vars)], side), run, tree)
     share = 0.0
     if "sample_stats" in tree.children and "diverging" in tree["sample_stats"]:

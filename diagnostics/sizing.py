@@ -18,7 +18,7 @@ HEADROOM = 1.4  # An ESS read from a short run is noisy, and usually too hopeful
 TARGET_ACCEPTS = (0.95, 0.99)
 # Fewer divergences than this are not worth a rerun; `compare` tolerates five times as many.
 RERUN_DIVERGENT_SHARE = 0.001
-_UNTHINNED = ("nuts", "exact", "importance", "dynamic_importance", "variational")
+_UNTHINNED = ("nuts", "exact", "variational")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def run_to_size(
         seconds = float(attrs.get("sampling_time", np.nan))
         if attempt == RERUNS:
             break
-        can_thin = isinstance(method, str) and attrs.get("method", method) not in _UNTHINNED
+        can_thin = not draws.weighted and attrs.get("method", method) not in _UNTHINNED
         changes = _longer(
             options | {"thin": int(attrs.get("thin", 1))}, ess, seconds, budget, can_thin
         )

@@ -1,18 +1,24 @@
 """How it is computed: the sampling driver, the samplers, and prediction."""
 
-from . import classical, gp
+from . import classical, gp, textbook
 from .convergence import diagnose
+from .custom import gibbs, model_data, name_of
 from .errors import SamplingError, SamplingWarning
-from .general import pareto_smooth, target
+from .general import LOG_WEIGHT, pareto_smooth, target
 from .identified import comparable
 from .mixtures import clusters, relabel
+from .parcels import Parcel
 from .regression import equivalent_kernel
 from .sampling import sample
+from .simulation import Joint
 from .stacks import Fit, to_tree
 from .summaries import predict, summary
 
 __all__ = [
+    "LOG_WEIGHT",
     "Fit",
+    "Joint",
+    "Parcel",
     "SamplingError",
     "SamplingWarning",
     "classical",
@@ -20,12 +26,16 @@ __all__ = [
     "comparable",
     "diagnose",
     "equivalent_kernel",
+    "gibbs",
     "gp",
+    "model_data",
+    "name_of",
     "pareto_smooth",
     "predict",
     "relabel",
     "sample",
     "summary",
     "target",
+    "textbook",
     "to_tree",
 ]

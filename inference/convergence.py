@@ -45,7 +45,9 @@ def diagnose(fit: Fit, *, model: Any = None) -> Diagnosis:
     posterior = tree["posterior"].to_dataset()
     if engine := engine_class_for(tree, model):
         findings += engine.findings(posterior, tree)
-    if "importance" not in tree.children and not attrs.get("approximate"):
+    # A population's members are kin, unlike other weighted draws, so their mixing is checked.
+    is_independent = "importance" in tree.children and "population" not in attrs
+    if not is_independent and not attrs.get("approximate"):
         (draws,) = comparable([posterior], [tree], model)
         findings += _mixing(draws)
     return Diagnosis(findings)
@@ -59,7 +61,7 @@ def _from_attributes(attrs: Mapping[Any, Any]) -> Iterator[Finding]:
             "The draws made so far are kept.",
         )
     if attrs.get("approximate"):
-        stopped = "" if attrs.get("converged", 1) else " It also stopped at max_iterations."
+        stopped = "" if attrs.get("converged", 1) else " It also ran out of iterations."
         yield Finding(
             "approximate",
             "These draws come from a variational approximation, which is usually narrower than "
@@ -72,6 +74,14 @@ def _from_attributes(attrs: Mapping[Any, Any]) -> Iterator[Finding]:
             f"The log density was NaN at {attrs['nan_count']} points, such as "
             f"{attrs['nan_point']}. They were given zero probability, which may bias the result.",
             "Mend the model, or bound the parameters, so that it is defined everywhere.",
+        )
+    if attrs.get("zero_density_count", 0):
+        yield Finding(
+            "zero_density",
+            f"{attrs['zero_density_count']} R-type proposals had zero density. Beside such a wall "
+            "that move is biased.",
+            "Give the bound to the variable's distribution, so that PyMC transforms it away, or "
+            "use method='importance' or 'slice'.",
         )
     if not attrs.get("pareto_k", 0.0) <= _MOST_PARETO_K:
         yield Finding(

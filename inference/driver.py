@@ -15,6 +15,7 @@ from rich.progress import Progress
 from threadpoolctl import ThreadpoolController
 
 from .kernel import Kernel, Trace
+from .parcels import Parcel
 
 # Chains meet this often, which bounds the wait after Ctrl-C and keeps them equally long.
 _ROUND_SECONDS = 0.2
@@ -43,10 +44,10 @@ def _advance(kernel: Kernel[Any], chain: Chain, steps: int, thin: int) -> tuple[
     return chain, {name: values[thin - 1 :: thin] for name, values in trace.items()}
 
 
-def _advance_copy(kernel: Kernel[Any], chain: Chain, steps: int, thin: int) -> tuple[Chain, Trace]:
+def _advance_copy(parcel: Parcel[Any], chain: Chain, steps: int, thin: int) -> tuple[Chain, Trace]:
     """Leaves its arguments alone, so that an executor may repeat the task."""
     with one_blas_thread():
-        return _advance(kernel, copy.deepcopy(chain), steps, thin)
+        return _advance(parcel.open(), copy.deepcopy(chain), steps, thin)
 
 
 def run_chains(
@@ -65,7 +66,8 @@ def run_chains(
     kept: Trace = {}
     tuned = done = 0
     stride, began = 8, time.perf_counter()
-    task = _advance if executor is None else _advance_copy
+    task: Any = _advance if executor is None else _advance_copy
+    sampler = kernel if executor is None else Parcel(kernel)
     aim = _ROUND_SECONDS if executor is None else _ROUND_SECONDS_ON_EXECUTOR
     progress = Progress(console=Console(stderr=True), transient=True)
     bar = progress.add_task(label or "", total=tune + draws * thin)
@@ -80,7 +82,7 @@ def run_chains(
                 every = 1 if tuning else thin
                 steps = min(max(stride // every, 1), tune - tuned if tuning else draws - done)
                 start = time.perf_counter()
-                futures = [pool.submit(task, kernel, chain, steps, every) for chain in chains]
+                futures = [pool.submit(task, sampler, chain, steps, every) for chain in chains]
                 results = [future.result() for future in futures]
                 chains = [chain for chain, _ in results]
                 if tuning:

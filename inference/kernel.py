@@ -1,8 +1,9 @@
 """What a sampler offers to the driver."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import xarray as xr
 from numpy.random import Generator
@@ -37,6 +38,16 @@ class Kernel(ABC, Generic[State]):
     @abstractmethod
     def start(self, rng: Generator, tune: int) -> State:
         """A dispersed starting state for a chain whose first `tune` steps will be discarded."""
+
+    def resume(self, values: Mapping[str, Any], rng: Generator) -> State:
+        """The state of a chain that is at these values of the model's variables, for Geweke's test.
+
+        Any latent variables are drawn given them. A kernel with no state needs no override.
+        """
+        state = self.start(rng, 0)
+        if state is not None:
+            raise NotImplementedError(f"{type(self).__name__} cannot start from given values.")
+        return state
 
     @abstractmethod
     def advance(self, state: State, rng: Generator, steps: int) -> Trace:

@@ -35,7 +35,7 @@ def sample_nuts(
             f"NUTS needs continuous variables, but {discrete} is discrete. Sum it out."
         )
     engine_options = {} if adaptation is None else {"adaptation": adaptation}
-    with _quietly():
+    with quietly():
         fit = pm.sample(
             draws,
             tune=tune,
@@ -67,7 +67,7 @@ def sample_nuts(
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Silence PyMC's commentary on the run; our own checks follow it."""
     logger = logging.getLogger("pymc")
     level = logger.level

@@ -17,22 +17,24 @@ from numpy.random import Generator
 
 from bayeszoo.models import ZooModel
 
+from .advi import sample_advi
 from .convergence import diagnose
+from .custom import Gibbs, name_of, run_callable
 from .driver import one_blas_thread, run_chains
 from .engine import ENGINES, engine_for
 from .errors import SamplingError
 from .general import METHODS, target
 from .kernel import Draws, Kernel
 from .nuts import sample_nuts
-from .results import assemble
+from .results import assemble, posterior_names
 from .stacks import Fit, from_tree
 
-_NUTS_TUNE = 1000
+_NUTS_TUNE = 1000  # A user's sampler gets as many.
 
 
 def sample(
     model: pm.Model,
-    method: str = "auto",
+    method: str | Callable[..., Any] = "auto",
     *,
     draws: int = 1000,
     tune: int | None = None,
@@ -51,8 +53,10 @@ def sample(
     ----------
     method
         One of `model.methods`, or "auto" for the fastest that is reliable here. The choice is
-        recorded in `fit.posterior.attrs["method"]`. "nuts", "mh", "independence_mh" and
-        "importance" serve any continuous PyMC model.
+        recorded in `fit.posterior.attrs["method"]`. "nuts", "mh", "independence_mh", "slice",
+        "importance", "dynamic_importance" and "variational" serve any continuous PyMC model. Your
+        own sampler is a function `f(model, *, draws, tune, chains, random_seed)` that returns a
+        result, or a dict of (chain, draw, ...) arrays.
     draws, tune, chains
         Draws kept in each chain, warm-up steps dropped before them, and the number of chains.
     cores, executor
@@ -79,6 +83,11 @@ def sample(
     seed = _resolve_seed(random_seed)
     is_current = isinstance(model, ZooModel) and not model.is_stale
     is_auto = method == "auto"
+    if not isinstance(method, str) and not callable(method):
+        raise TypeError(f"method must be a name or a function, not {type(method).__name__}.")
+    has_own = isinstance(model, ZooModel) and method in model.spec.samplers
+    is_users = callable(method)
+    timing: dict[str, float] = {}
 
     if method == "nuts" or (is_auto and not is_current):
         if thin not in (None, 1) or executor is not None:
@@ -89,7 +98,21 @@ def sample(
             model, draws=draws, tune=tune, chains=chains, cores=cores, seed=seed,
             progressbar=progressbar, **options,
         )  # fmt: skip
-        timing: dict[str, float] = {}
+    elif method == "variational" and not has_own:
+        if thin not in (None, 1) or executor is not None:
+            raise SamplingError("ADVI takes neither thin nor executor.")
+        _check_options("variational", sample_advi, options)
+        thin, tune = 1, 0
+        with _stopwatch() as timing:
+            result = sample_advi(model, draws, chains, seed, progressbar, **options)
+    elif callable(method) and not isinstance(method, Gibbs):
+        thin, tune = thin or 1, _NUTS_TUNE if tune is None else tune
+        with _stopwatch() as timing:
+            # Some libraries take seeds of 32 bits only.
+            result = run_callable(
+                method, model, np.random.default_rng([seed, 1]), draws=draws, thin=thin, tune=tune,
+                chains=chains, random_seed=seed % 2**32, executor=executor, **options,
+            )  # fmt: skip
     else:
         shared_rng, *rngs = map(
             np.random.default_rng, np.random.SeedSequence(seed).spawn(chains + 1)
@@ -105,13 +128,13 @@ def sample(
             )  # fmt: skip
             result = kernel.finish(trace, shared_rng)
 
-    attrs = {"method": method, "seed": seed, "tuning_steps": tune, "thin": thin, **timing}
+    attrs = {"method": name_of(method), "seed": seed, "tuning_steps": tune, "thin": thin, **timing}
     if isinstance(model, ZooModel):
         attrs["family"] = model.spec.family
     if _draw_count(result) < draws * chains:
         attrs["draws_requested"] = draws * chains
     tree = assemble(model, result, attrs)
-    if is_current:
+    if is_current and not (is_users and set(posterior_names(model)) - set(result.posterior)):
         engine = ENGINES[model.spec.family](model.spec)
         posterior = engine.stored(tree["posterior"].to_dataset())
         tree["posterior"] = posterior.assign_attrs(engine.measure(posterior))
@@ -121,8 +144,11 @@ def sample(
 
 
 def _build_kernel(
-    model: pm.Model, method: str, is_current: bool, rng: Generator, options: dict[str, Any]
+    model: pm.Model, method: Any, is_current: bool, rng: Generator, options: dict[str, Any]
 ) -> tuple[str, Kernel[Any]]:
+    if isinstance(method, Gibbs):
+        _check_options(name_of(method), method.kernel, options)
+        return name_of(method), method.kernel(model)
     if method == "auto":
         if options:
             raise SamplingError(f"Name a method to go with the option {', '.join(options)}.")
@@ -133,7 +159,7 @@ def _build_kernel(
         own = is_current and "proposal" not in options
         density = engine_for(model, method).density() if own else None
         return method, METHODS[method](density or target(model), rng, **options)
-    served = model.methods if isinstance(model, ZooModel) else ("nuts", *METHODS)
+    served = model.methods if isinstance(model, ZooModel) else ("nuts", *METHODS, "variational")
     if method not in served:
         raise SamplingError(
             f"method={method!r} does not serve this model. Choose from: auto, {', '.join(served)}."

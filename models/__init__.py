@@ -26,12 +26,16 @@ from .priors import Prior
 from .regression.linear import LinearSpec, lasso_regression, linear_regression, ridge_regression
 from .regression.logistic import LogisticSpec, logistic_regression
 from .regression.predictor import LinearPredictor
+from .textbook.bivariate import BivariateSpec, bivariate_normal
+from .textbook.coin import CoinSpec, beta_bernoulli, polya_urn
 from .zoo_model import Spec, ZooModel
 
 __all__ = [
     "STATIONARY",
     "Array",
+    "BivariateSpec",
     "Coding",
+    "CoinSpec",
     "Components",
     "DataError",
     "DataWarning",
@@ -55,6 +59,8 @@ __all__ = [
     "Table",
     "Term",
     "ZooModel",
+    "beta_bernoulli",
+    "bivariate_normal",
     "chinese_restaurant",
     "cluster_count_prior",
     "datasets",
@@ -69,6 +75,7 @@ __all__ = [
     "log_gamma_draws",
     "logistic_regression",
     "one_of",
+    "polya_urn",
     "positive_number",
     "read_table",
     "require_room",

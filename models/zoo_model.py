@@ -3,8 +3,8 @@
 import hashlib
 import html
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
@@ -13,7 +13,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
-GENERAL_METHODS = ("mh", "independence_mh", "importance")
+GENERAL_METHODS = ("mh", "independence_mh", "slice", "importance", "dynamic_importance")
 
 
 class Spec(ABC):
@@ -36,6 +36,10 @@ class Spec(ABC):
     @abstractmethod
     def declare(self) -> None:
         """Add the coordinates and variables to the PyMC model in context."""
+
+    @abstractmethod
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        """The same priors, with other values of the observed variables, given by their names."""
 
     @abstractmethod
     def describe(self) -> list[str]:
@@ -69,7 +73,9 @@ class ZooModel(pm.Model):  # type: ignore[misc]
     @property
     def methods(self) -> tuple[str, ...]:
         """The values of `method` in `bz.sample` that serve this model."""
-        return tuple(dict.fromkeys((*self.spec.samplers, "nuts", *self.spec.general_methods)))
+        general = self.spec.general_methods
+        approximate = ("variational",) if general else ()
+        return tuple(dict.fromkeys((*self.spec.samplers, "nuts", *general, *approximate)))
 
     @property
     def is_stale(self) -> bool:

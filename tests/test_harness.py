@@ -1,5 +1,6 @@
 """Every (model, method) pair against NUTS, and every model through PyMC's and ArviZ's tools."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -10,11 +11,14 @@ import pytest
 import xarray as xr
 
 import bayeszoo as bz
+from bayeszoo.diagnostics import assert_agrees, geweke, sbc
 from bayeszoo.inference import to_tree
 from bayeszoo.inference.engine import ENGINES
 from bayeszoo.inference.stacks import IS_PYMC_5
 from oracles import quiet
-from zoo import CASES, GENERAL
+from zoo import CASES, GENERAL, SMALL
+
+LONG = bool(os.environ.get("BAYESZOO_LONG"))
 
 
 def marks(name):
@@ -64,6 +68,32 @@ def test_agrees_with_nuts(name, method):
         again = bz.check(built(name), method, random_seed=2, ess=16_000, max_draws=100_000)
         comparison = again.comparisons[method]
     assert comparison.verdict == "agree", comparison.reason
+
+
+def test_every_family_with_a_gibbs_sampler_has_a_small_model():
+    offered = {built(name).spec.family for name in CASES if "gibbs" in built(name).methods}
+    assert offered == {build().spec.family for build in SMALL.values()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "check", "method"),
+    [
+        *((name, sbc, "gibbs") for name in SMALL),
+        # A Gaussian process searches for its modes whenever the data change, which is every step.
+        *((name, geweke, "gibbs") for name in SMALL if LONG or not name.startswith("gp")),
+        ("dpmm", sbc, "collapsed"),
+    ],
+)
+def test_passes_the_checks_that_simulate(name, check, method):
+    def run(seed, size):
+        options = {"tune": 100, "draws": 150} if check is sbc else {"steps": 5}
+        options |= {"simulations": size * (600 if LONG else 60), "random_seed": seed}
+        return check(SMALL[name](), method, progressbar=False, **options)
+
+    result = run(1, 1)
+    # As above, a fresh run of four times the size tells a false alarm from a fault.
+    assert_agrees(run(2, 4) if result.verdict == "disagree" else result)
 
 
 @pairs

@@ -55,11 +55,13 @@ def wavy(rows, features=1):
     return X, np.sin(X[:, 0]) + 0.1 * X[:, -1] + 0.3 * rng.normal(size=rows)
 
 
-GENERAL = ("mh", "independence_mh", "importance")
-GIBBS = ("gibbs", *GENERAL)
+GENERAL = ("mh", "independence_mh", "importance", "slice", "dynamic_importance")
+EVERY = ("gibbs", *GENERAL)
+# The last two cost the most, so each family runs them in one row only.
+GIBBS = EVERY[:-2]
 
 CASES = {
-    "linear": Case(lambda: models.linear_regression(*diabetes()), GIBBS),
+    "linear": Case(lambda: models.linear_regression(*diabetes()), EVERY),
     "linear-conjugate": Case(
         lambda: models.linear_regression(
             *data("mcycle", "accel"), sigma=23, basis=models.GaussianBasis(8)
@@ -76,18 +78,18 @@ CASES = {
         # Logs of slopes near zero bend this posterior, beyond the reach of importance sampling.
         ("gibbs", "mh", "independence_mh"),
     ),
-    "ridge": Case(lambda: models.ridge_regression(*diabetes()), GIBBS),
+    "ridge": Case(lambda: models.ridge_regression(*diabetes()), EVERY),
     "ridge-conjugate": Case(
         lambda: models.ridge_regression(*diabetes(), sigma=60, shrinkage=20), ("exact",)
     ),
     "ridge-wide": Case(
         lambda: models.ridge_regression(*wide(), sigma=pm.Gamma.dist(5, 4)), ("gibbs",)
     ),
-    "lasso": Case(lambda: models.lasso_regression(*diabetes()), GIBBS, quick=True),
+    "lasso": Case(lambda: models.lasso_regression(*diabetes()), EVERY, quick=True),
     "lasso-wide": Case(lambda: models.lasso_regression(*wide()), ("gibbs",)),
     "logistic": Case(
         lambda: models.logistic_regression(*data("pima", "diabetic", ["glucose", "bmi", "age"])),
-        GIBBS,
+        EVERY,
         quick=True,
     ),
     "logistic-separated": Case(lambda: models.logistic_regression(*separated()), GIBBS),
@@ -97,7 +99,7 @@ CASES = {
         ),
         GIBBS,
     ),
-    "gp": Case(lambda: models.gp_regression(*data("mcycle", "accel")), GIBBS),
+    "gp": Case(lambda: models.gp_regression(*data("mcycle", "accel")), EVERY),
     "gp-fixed": Case(
         lambda: models.gp_regression(*wavy(12), lengthscale=2, amplitude=1, sigma=0.4),
         ("exact", "gibbs"),
@@ -112,6 +114,8 @@ CASES = {
         lambda: models.gp_classification(*data("pima", "diabetic", ["glucose", "bmi"], slice(40))),
         ("gibbs",),
     ),
+    "coin": Case(lambda: models.beta_bernoulli([1, 0, 1, 1, 1]), ("exact", *GENERAL)),
+    "bivariate": Case(lambda: models.bivariate_normal([1, -1], rho=0.7), ("exact", *EVERY)),
     "gda": Case(lambda: models.gda(*data("iris", "species")), ("exact",)),
     "gmm": Case(lambda: models.gmm(bz.datasets.load("faithful"), 2), ("gibbs",), quick=True),
     "gmm-overlapping": Case(
@@ -126,4 +130,27 @@ CASES = {
         lambda: models.dirichlet_process([1, 2, 2, 3.5], alpha=2, base=pm.Gamma.dist(4, 2)),
         ("exact",),
     ),
+}
+
+
+def few(rows, features=1):
+    return wavy(rows, features)[0]
+
+
+# Small models for the checks that simulate. With few rows, the prior and its Jacobians matter.
+SMALL = {
+    "linear": lambda: models.linear_regression(*wavy(6, 2)),
+    "linear-any-prior": lambda: models.linear_regression(
+        *wavy(6, 2), intercept=pm.StudentT.dist(4, mu=0, sigma=1), beta=pm.Laplace.dist(0, 0.2)
+    ),
+    "ridge": lambda: models.ridge_regression(*wavy(6, 2)),
+    "lasso": lambda: models.lasso_regression(*wavy(5, 6)),
+    "logistic": lambda: models.logistic_regression(few(8, 2), [0, 1] * 4),
+    "logistic-multiclass": lambda: models.logistic_regression(few(9), [0, 1, 2] * 3),
+    "gp": lambda: models.gp_regression(*wavy(6), kernel="matern32"),
+    "gp-classification": lambda: models.gp_classification(few(6), [0, 1] * 3),
+    "bivariate": lambda: models.bivariate_normal([1, -1], rho=0.7, prior_sd=1),
+    "gmm": lambda: models.gmm(few(10, 2), 2),
+    "dpmm": lambda: models.dpmm(few(8)),
+    "pitman-yor": lambda: models.dpmm(few(8, 2), discount=0.25, covariance="diag", truncation=12),
 }

@@ -10,6 +10,7 @@ from .clustering import draw_clustering
 from .distribution import draw_distribution
 from .parts import Scene
 from .regression import draw_regression
+from .textbook import draw_location, draw_proportion
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,6 +26,8 @@ _BY_TASK = {
     "classification": draw_classification,
     "clustering": draw_clustering,
     "distribution": draw_distribution,
+    "proportion": draw_proportion,
+    "location": draw_location,
 }
 
 

@@ -1,4 +1,4 @@
-"""What the two samplers with independent proposals share: weighted points, made in batches."""
+"""What the samplers with independent proposals share: weighted points, made in batches."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
@@ -47,16 +47,16 @@ class BatchKernel(Kernel[BatchState]):
                 f"SciPy distribution has. A {type(proposal).__name__} lacks them."
             )
         self.density = density
-        self.proposal = proposal
+        self.proposal, self.size = proposal, density.batch
         self.thread_safe = density.thread_safe and isinstance(proposal, FittedProposal)
 
     @abstractmethod
     def next_batch(self, state: BatchState, rng: Generator) -> Trace:
-        """The next `density.batch` steps."""
+        """The next `size` steps."""
 
     def advance(self, state: BatchState, rng: Generator, steps: int) -> Trace:
         pieces: list[Trace] = []
-        size = self.density.batch
+        size = self.size
         while steps or not pieces:
             if not state.left:
                 state.pending, state.left = self.next_batch(state, rng), size
@@ -73,10 +73,14 @@ class BatchKernel(Kernel[BatchState]):
             points, logq = self.proposal.mixture.draw(n, rng)
         else:
             points, logq = _draw_from(self.proposal, n, self.density.dim, rng)
+        logp = self.evaluate(state, points)
+        return points, logp, logp - logq
+
+    def evaluate(self, state: BatchState, points: Array) -> Array:
         with np.errstate(all="ignore"):
             logp = np.asarray(self.density.logp_batch(points), dtype=float)
         logp, state.undefined = state.undefined.screen(points, logp)
-        return points, logp, logp - logq
+        return logp
 
 
 def no_overlap(n: int) -> SamplingError:

@@ -4,6 +4,8 @@ import numpy as np
 import xarray as xr
 from numpy.random import Generator
 
+from bayeszoo.models import Array
+
 from ..errors import SamplingError
 from ..kernel import Draws, Trace
 from .batches import BatchKernel, BatchState, Distribution, no_overlap
@@ -11,6 +13,8 @@ from .density import Density
 from .fitting import FittedProposal, fit_proposal
 from .undefined import undefined_attrs
 from .weights import effective_size, log_evidence, pareto_smooth, resample
+
+LOG_WEIGHT = "log_weight"
 
 
 class Importance(BatchKernel):
@@ -22,33 +26,38 @@ class Importance(BatchKernel):
         return BatchState(np.empty(0))
 
     def next_batch(self, state: BatchState, rng: Generator) -> Trace:
-        points, logp, log_weights = self.propose(state, rng, self.density.batch)
+        points, logp, log_weights = self.propose(state, rng, self.size)
         return {"point": points, "lp": logp, "log_weight": log_weights}
 
     def finish(self, trace: Trace, rng: Generator) -> Draws:
         raw = trace["log_weight"]
         if not np.isfinite(raw).any():
             raise no_overlap(raw.size)
-        smoothed, k = pareto_smooth(raw)
-        attrs = undefined_attrs(self.density, trace["undefined"])
-        attrs["pareto_k"] = k
-        attrs["weight_ess"] = effective_size(smoothed)
+        draws = weighted_draws(self.density.to_draws(trace["point"]), {"lp": trace["lp"]}, raw, rng)
+        draws.attrs.update(undefined_attrs(self.density, trace["undefined"]))
         # Raw weights estimate the evidence without bias. Smoothed ones do not.
-        attrs["log_evidence"], attrs["log_evidence_se"] = log_evidence(raw)
+        draws.attrs["log_evidence"], draws.attrs["log_evidence_se"] = log_evidence(raw)
+        return draws
 
-        variables = self.density.to_draws(trace["point"])
-        weights = {"log_weight": smoothed, "raw_log_weight": raw}
-        if taken := sorted(variables.keys() & weights.keys()):
-            raise SamplingError(f"Rename the variable {taken[0]}: the weights go by that name.")
-        weighted = xr.Dataset(
-            {
-                name: (["chain", "draw", *(f"{name}_dim_{i}" for i in range(v.ndim - 2))], v)
-                for name, v in (variables | weights).items()
-            }
-        )
-        chosen = np.unravel_index(resample(smoothed.ravel(), rng).reshape(raw.shape), raw.shape)
-        posterior = {name: values[chosen] for name, values in variables.items()}
-        return Draws(posterior, {"lp": trace["lp"][chosen]}, attrs, {"importance": weighted})
+
+def weighted_draws(variables: Trace, stats: Trace, raw: Array, rng: Generator) -> Draws:
+    """Equally weighted resamples, beside the draws themselves and their `raw` log weights."""
+    smoothed, k = pareto_smooth(raw)
+    weights = {LOG_WEIGHT: smoothed, "raw_log_weight": raw}
+    if taken := sorted(variables.keys() & weights.keys()):
+        raise SamplingError(f"Rename the variable {taken[0]}: the weights go by that name.")
+    weighted = xr.Dataset(
+        {
+            name: (["chain", "draw", *(f"{name}_dim_{i}" for i in range(v.ndim - 2))], v)
+            for name, v in (variables | weights).items()
+        }
+    )
+    chosen = np.unravel_index(resample(smoothed.ravel(), rng).reshape(raw.shape), raw.shape)
+    posterior, stats = (
+        {name: v[chosen] for name, v in part.items()} for part in (variables, stats)
+    )
+    attrs: dict[str, float | int | str] = {"pareto_k": k, "weight_ess": effective_size(smoothed)}
+    return Draws(posterior, stats, attrs, {"importance": weighted})
 
 
 def importance(

@@ -46,7 +46,7 @@ class IndependenceMH(BatchKernel):
         raise no_overlap(sum(_START_SIZES))
 
     def next_batch(self, state: BatchState, rng: Generator) -> Trace:
-        size = self.density.batch
+        size = self.size
         points, logp, log_weights = self.propose(state, rng, size)
         held = accept(log_weights, state.log_weight, rng.standard_exponential(size))
         path, path_logp = points.take(held, axis=0), logp[held]

@@ -124,11 +124,14 @@ class Target(Density):
             new if new.ndim > old.ndim else pt.broadcast_to(new, (rows.shape[0], *new.shape))
             for old, new in zip(values, batched, strict=True)
         ]
-        # On whole batches NumPy is fast enough, and there is nothing to compile.
-        rewrites = get_mode("FAST_RUN").provided_optimizer.excluding(
-            "fusion", "inplace", "BlasOpt", "cxx_only", "numba"
-        )
-        return compile_graph([rows], outputs, mode=Mode("py", rewrites))
+        # On whole batches NumPy is fast enough.
+        return compile_graph([rows], outputs, mode=numpy_mode())
+
+
+def numpy_mode() -> Any:
+    """PyTensor's usual rewrites, with nothing to compile."""
+    slow_in_numpy = ("fusion", "inplace", "BlasOpt", "cxx_only", "numba")
+    return Mode("py", get_mode("FAST_RUN").provided_optimizer.excluding(*slow_in_numpy))
 
 
 def target(model: pm.Model) -> Target:
@@ -139,4 +142,5 @@ def target(model: pm.Model) -> Target:
     The vector holds `model.value_vars`, each flattened, in order. Each function is compiled on
     first use, and reads the current values of `pm.Data`.
     """
-    return Target(model)
+    lent: Target | None = model.lend_target() if hasattr(model, "lend_target") else None
+    return lent or Target(model)

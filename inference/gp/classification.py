@@ -5,6 +5,7 @@ classes separate, the latents pin f and the amplitude. Elliptical slice moves (M
 2010) and a joint rescaling of the two then move with the latents integrated out.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from numpy.random import Generator
 from bayeszoo.models import Array
 
 from ..compiled import jit
+from ..general import Explorer, Frame
 from ..kernel import Draws, Kernel, Trace
 from ..numerics.polya_gamma import polya_gamma
 from ..numerics.scalar_priors import log_prior
@@ -21,7 +23,6 @@ from ..numerics.slices import slice_along
 from ..regression.logistic_density import log_normaliser
 from .density import MarginalDensity
 from .solvers import ExactSolver, Solver
-from .sweeps import Explorer, Frame
 
 _ELLIPSES_A_ROUND = 5
 
@@ -124,6 +125,13 @@ class ClassificationKernel(Kernel[State]):
         values = self.hyperparameters.constrain(explorer.point[None])[0][0]
         root, coefficients = self.guide.solver.draw(values, 1.0, rng)
         return State(explorer, self.hyperparameters.of("mean", values) + root @ coefficients)
+
+    def resume(self, values: Mapping[str, Any], rng: Generator) -> State:
+        hyper, explorer = self.hyperparameters, self.start(rng, 0).explorer
+        explorer.point = hyper.point_at(values)
+        here = hyper.constrain(explorer.point[None])[0][0]
+        gap = self.solver.root(here) @ values[self.solver.coefficients]
+        return State(explorer, hyper.of("mean", here) + gap)
 
     def advance(self, state: State, rng: Generator, steps: int) -> Trace:
         kept = [self._sweep(state, rng) for _ in range(steps)]

@@ -3,6 +3,7 @@
 `values` holds the fixed ones too, in the user's units. A point has no constraints.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -98,6 +99,12 @@ class Hyperparameters:
             cases = [has_lower & has_upper, has_lower, has_upper]
             points = np.select(cases, [above - below, above, below], x / self.process.y_scale)
         return np.asarray(points)
+
+    def point_at(self, named: Mapping[str, Any]) -> Array:
+        values = self.centre
+        for name in self.learned:
+            values[self.slots[name]] = named[name]
+        return self.unconstrain(values)
 
     def to_draws(self, values: Array) -> Trace:
         return {

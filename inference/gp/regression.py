@@ -1,15 +1,17 @@
 """The samplers of GP regression that are its own: the robust one, and the exact one."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
 
 from bayeszoo.models import Array
 
-from ..general import FittedProposal, Mode
+from ..general import Explorer, FittedProposal, Frame, Mode
 from ..kernel import Draws, Kernel, Trace
 from .density import MarginalDensity
 from .solvers import Solver, WaveSolver, weight_draws
-from .sweeps import Explorer, Frame
 
 _JUMPS_A_SWEEP = 3
 
@@ -29,6 +31,9 @@ class SliceKernel(Kernel[Explorer]):
 
     def start(self, rng: Generator, tune: int) -> Explorer:
         return Explorer.near_a_mode(self.density, self.modes, tune, rng)
+
+    def resume(self, values: Mapping[str, Any], rng: Generator) -> Explorer:
+        return Explorer(self.density.hyperparameters.point_at(values), self.frames[0], 0)
 
     def advance(self, state: Explorer, rng: Generator, steps: int) -> Trace:
         points, heights = np.empty((steps, self.density.dim)), np.empty(steps)

@@ -4,6 +4,8 @@ A step moves the partition, alpha and the order of the sticks with weights and c
 integrated out, then draws those given the labels, and then moves all the labels given those.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from .conjugate import (
     recount,
     refresh,
 )
+from .densities import MixtureDraws
 from .overrelaxation import LEAST_ROWS, relax_gaussian, relax_weights
 from .records import mixture_draws, record_length, write_record
 from .split_merge import Partition, split_or_merge
@@ -42,6 +45,14 @@ class BlockedGibbs(MixtureKernel):
         super().__init__(spec, initial_clusters)
         self.slots, self.sticks = spec.count, spec.count if spec.sticks else 0
         self.tiles = as_tiles(self.problem.rows)
+
+    def resume(self, values: Mapping[str, Any], rng: Generator) -> MixtureState:
+        draw = MixtureDraws(
+            *(np.array(values[name], float)[None] for name in ("weights", "mu", "cov"))
+        )
+        draw = replace(draw, cov=draw.cov.reshape(*draw.mu.shape, -1))
+        labels = draw.draw_labels(self.spec.table.X, rng)[0][0]
+        return self.state_of(labels, float(values.get("alpha", self.spec.alpha.centre)), 0)
 
     def advance(self, state: MixtureState, rng: Generator, steps: int) -> Trace:
         records, alphas, occupied = _run(

@@ -65,11 +65,14 @@ class MixtureKernel(Kernel[MixtureState]):
         count = int(rng.integers(*_STARTING_CLUSTERS)) if self.spec.sticks else self.slots
         count = min(self.initial_clusters or count, self.slots)
         labels = starting_labels(self.problem.rows, count, rng, 1 if self.spec.sticks else 3)
+        prior = self.alpha_prior.rows
+        alpha = within_support(prior, prior["centre"] * np.exp(rng.normal(0, 0.5)))
+        return self.state_of(labels, float(alpha[0]), tune)
+
+    def state_of(self, labels: Array, alpha: float, tune: int) -> MixtureState:
         partition = Partition.of(labels, self.sticks)
         clusters = Clusters.empty(self.problem, self.slots + SPARE_SLOTS)
         recount(self.problem, clusters, partition.labels, self.slots)
-        prior = self.alpha_prior.rows
-        alpha = within_support(prior, prior["centre"] * np.exp(rng.normal(0, 0.5)))
         gaussians = new_gaussians(self.spec.count, len(self.problem.mean), self.problem.width)
         log_weights = np.zeros(self.spec.count)
-        return MixtureState(clusters, partition, gaussians, log_weights, float(alpha[0]), tune)
+        return MixtureState(clusters, partition, gaussians, log_weights, alpha, tune)

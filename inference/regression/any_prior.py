@@ -4,6 +4,7 @@ Whitened lines follow the correlations that the data induce. The axes follow the
 shapes, such as a spike at zero or a bound.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +110,9 @@ class AnyPriorKernel(Kernel[State]):
         guess = priors["centre"] if scales[0] > 3 * self.scales.guess else self.guess
         guess = guess + 2 * self.whitening @ rng.standard_normal(len(guess))
         return State(scales, within_support(priors, guess))
+
+    def resume(self, values: Mapping[str, Any], rng: Generator) -> State:
+        return State(self.scales.from_draw(values), self.coefficients.from_draw(values)[0])
 
     def advance(self, state: State, rng: Generator, steps: int) -> Trace:
         values, kept = np.empty((steps, len(self.guess))), np.empty((steps, 1))

@@ -1,5 +1,8 @@
 """The coordinates in which regression kernels work."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from scipy import linalg
@@ -57,6 +60,13 @@ class Coefficients:
         spread = self.priors["spread"].min(axis=0) if spread is None else spread
         root = np.linalg.qr(np.vstack([np.sqrt(weight) * self.design, np.diag(1 / spread)]), "r")
         return np.asarray(linalg.solve_triangular(root, np.eye(len(root))))
+
+    def from_draw(self, named: Mapping[str, Any]) -> Array:
+        """The inverse of `to_draws`, for one draw."""
+        values = self.fixed_values
+        values[:, 1:] = named.get("beta", values[:, 1:])
+        values[:, 0] = named.get("intercept", values[:, 0]) + values[:, 1:] @ self.origin
+        return np.ascontiguousarray(values[:, self.free])
 
     def to_draws(self, values: Array) -> Trace:
         """From (..., outcome, free) values to the model's `intercept` and `beta`."""

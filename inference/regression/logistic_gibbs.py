@@ -4,6 +4,7 @@ The latents pin the coefficients when classes are rare or separated, and the sli
 them. Under a prior that is not Gaussian, the Gibbs draw becomes a Metropolis proposal.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -154,6 +155,9 @@ class PolyaGammaKernel(Kernel[Array]):
     def start(self, rng: Generator, tune: int) -> Array:
         guess = self.mode + 2 * np.tensordot(rng.standard_normal(len(self.steps)), self.steps, 1)
         return within_support(self.coefficients.priors.ravel(), guess.ravel()).reshape(guess.shape)
+
+    def resume(self, values: Mapping[str, Any], rng: Generator) -> Array:
+        return self.coefficients.from_draw(values)
 
     def advance(self, state: Array, rng: Generator, steps: int) -> Trace:
         kept = np.empty((steps, *state.shape))

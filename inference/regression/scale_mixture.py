@@ -6,6 +6,7 @@ After that each value of sigma, shrinkage and the intercept costs O(rank) with g
 and g is drawn as by Bhattacharya, Chakraborty and Mallick (2016). Ridge is the case local = 1.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -231,6 +232,14 @@ class ScaleMixtureKernel(Kernel[State]):
         guess = np.clip(self.data.level, prior["centre"] - near, prior["centre"] + near)
         local = rng.exponential(2.0, features) if self.data.is_lasso else np.ones(features)
         return State(scales, within_support(prior, guess), local)
+
+    def resume(self, values: Mapping[str, Any], rng: Generator) -> State:
+        scales, coefficients = self.scales.from_draw(values), self.coefficients
+        full = coefficients.fixed_values[0]
+        full[coefficients.free] = coefficients.from_draw(values)[0]
+        sizes = np.abs(full[1:]) * self.scale * scales[1] / scales[0]
+        local = 1 / rng.wald(1 / sizes, 1.0) if self.data.is_lasso else np.ones(len(sizes))
+        return State(scales, full[:1].copy(), local)
 
     def advance(self, state: State, rng: Generator, steps: int) -> Trace:
         values, kept = np.empty((steps, 1 + len(self.scale))), np.empty((steps, 2))

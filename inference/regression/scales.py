@@ -1,6 +1,6 @@
 """Updates for a linear model's two scales: the noise `sigma`, and `shrinkage`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,12 @@ class Scales:
         sigma = rng.choice(self.starts, p=self.chances / self.chances.sum())
         guess = np.array([sigma, *priors["centre"][1:] * np.exp(rng.uniform(-1, 1))])
         values[: len(priors)] = within_support(priors, guess)
+        return values
+
+    def from_draw(self, named: Mapping[str, Any]) -> Array:
+        values = np.append(self.table.rows["centre"], 1.0)[:2]
+        for name, j in self.names.items():
+            values[j] = named[name]
         return values
 
     def to_draws(self, values: Array) -> Trace:

@@ -5,6 +5,7 @@ The scales are updated with u integrated out, and u is then drawn exactly. With 
 the draws are independent.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -207,6 +208,9 @@ class SpectralKernel(Kernel[Array]):
 
     def start(self, rng: Generator, tune: int) -> Array:
         return self.scales.start(rng)
+
+    def resume(self, values: Mapping[str, Any], rng: Generator) -> Array:
+        return self.scales.from_draw(values)
 
     def advance(self, state: Array, rng: Generator, steps: int) -> Trace:
         u, kept = np.empty((steps, len(self.data.gain))), np.empty((steps, 2))

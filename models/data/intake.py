@@ -1,7 +1,7 @@
 """From the user's `X` and `y` to a checked, read-only table."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,12 @@ class Table:
     def classes(self) -> tuple[Any, ...]:
         assert isinstance(self.target, Labels)
         return self.target.classes
+
+    def with_target(self, values: Any) -> Self:
+        """The same rows with another response, or other codes of the same classes."""
+        if isinstance(self.target, Labels):
+            return replace(self, target=Labels(self.target.classes, frozen(values, np.int64)))
+        return replace(self, target=frozen(values))
 
     def rows_to_predict(self, X: Any) -> tuple[Array, Array]:
         """New rows, coded like the old, and their labels. `None` means the old rows."""

@@ -1,7 +1,8 @@
 """Gaussian process classification."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import pymc as pm
 
@@ -36,6 +37,10 @@ class GPClassificationSpec(Spec):
         f = Declaration(self.process).latent(self.jitter)
         observed = pm.Data("y_observed", self.table.y.copy(), dims="obs")
         pm.Bernoulli("y", logit_p=f, observed=observed, dims="obs")
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        table = self.table.with_target(observed["y"])
+        return replace(self, table=table, process=replace(self.process, table=table))
 
     def describe(self) -> list[str]:
         (rows, features), (reference, modelled) = self.table.X.shape, self.table.classes

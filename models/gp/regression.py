@@ -1,7 +1,8 @@
 """Gaussian process regression."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
@@ -55,6 +56,10 @@ class GPRegressionSpec(Spec):
         f = process.latent(self.noise_floor)
         observed = pm.Data("y_observed", self.table.y.copy(), dims="obs")
         pm.Normal("y", f, noise_sd, observed=observed, dims="obs")
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        table = self.table.with_target(observed["y"])
+        return replace(self, table=table, process=replace(self.process, table=table))
 
     def describe(self) -> list[str]:
         rows, features = self.table.X.shape

@@ -1,11 +1,13 @@
 """Gaussian discriminant analysis."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
 
+from ..arrays import frozen
 from ..data import Missing, Table, read_table
 from ..errors import DataError
 from ..zoo_model import Spec, ZooModel
@@ -36,6 +38,10 @@ class DiscriminantSpec(Spec):
         parameters = self.components.declare("class", shared=self.is_shared)
         labels = pm.Categorical("y", weights, observed=self.table.y, dims="obs")
         self.components.observe_labelled(labels, *parameters)
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        table = replace(self.table.with_target(observed["y"]), X=frozen(observed["x"]))
+        return replace(self, components=replace(self.components, table=table))
 
     def describe(self) -> list[str]:
         rows, features = self.table.X.shape

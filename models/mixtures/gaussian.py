@@ -1,13 +1,15 @@
 """Gaussian mixtures: finite, Dirichlet process and Pitman-Yor."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from ..arguments import one_of, positive_number, whole_number
+from ..arrays import frozen
 from ..data import Missing, Table, read_table
 from ..errors import warn_about_data
 from ..priors import Prior, PriorLike, make_prior
@@ -64,6 +66,10 @@ class MixtureSpec(Spec):
             concentration = np.full(self.count, self.concentration)
             log_weights = pt.log(pm.Dirichlet("weights", concentration, dims="component"))
         self.components.observe_mixture(log_weights, *self.components.declare("component"))
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        table = replace(self.table, X=frozen(observed["x"]))
+        return replace(self, components=replace(self.components, table=table))
 
     def describe(self) -> list[str]:
         rows, features = self.table.X.shape

@@ -1,8 +1,9 @@
 """A random distribution G, drawn from a Dirichlet process or from its posterior."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
@@ -53,6 +54,10 @@ class ProcessSpec(Spec):
             weights = pt.concatenate([shares[:-1], shares[-1] * weights])
         pm.Deterministic("weights", weights, dims="atom")
         pm.Deterministic("atoms", pt.concatenate([values, atoms]), dims="atom")
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        """It declares its posterior directly, and so observes no variable."""
+        return self
 
     def describe(self) -> list[str]:
         rows = self.seen[1].sum()

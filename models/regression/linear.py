@@ -1,8 +1,9 @@
 """Regression with Gaussian noise: plain, ridge and lasso."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pymc as pm
@@ -72,6 +73,11 @@ class LinearSpec(Spec):
         if self.penalty.kind == "ridge":
             return pm.Normal("beta", 0, sigma / pt.sqrt(shrinkage) / self.penalty.scale, **options)
         return pm.Laplace("beta", 0, sigma / shrinkage / self.penalty.scale, **options)
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        table = self.table.with_target(observed["y"])
+        fit = LeastSquares.fit(table.y, self.predictor)
+        return replace(self, table=table, least_squares=fit, has_prior_conflict=False)
 
     def describe(self) -> list[str]:
         rows, features = self.predictor.design.shape

@@ -1,7 +1,8 @@
 """Logistic regression, for two classes or more."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
@@ -48,6 +49,9 @@ class LogisticSpec(Spec):
         else:
             logits = pt.concatenate([pt.zeros((odds.shape[0], 1)), odds], axis=1)
             pm.Categorical("y", logit_p=logits, **options)
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        return replace(self, table=self.table.with_target(observed["y"]))
 
     def describe(self) -> list[str]:
         rows, features = self.predictor.design.shape

@@ -5,6 +5,7 @@ from scipy import stats
 
 from bayeszoo.inference import SamplingError
 from bayeszoo.inference.general import METHODS, Mode, fit_proposal
+from bayeszoo.inference.general.dynamic_importance import r_move
 from bayeszoo.inference.general.independence import accept
 from bayeszoo.inference.general.metropolis import Metropolis, Walker
 from bayeszoo.inference.general.student import Mixture, Student
@@ -45,7 +46,7 @@ def test_two_modes(method):
         assert_evidence(result, 0)
 
 
-@every_method
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "dynamic_importance"])
 def test_a_mode_on_a_boundary(method):
     result = run(method, Toy(lambda p: np.where(p[:, 0] > 0, -p[:, 0], -np.inf), [1]))
     x = result.posterior["x"][..., 0]
@@ -216,3 +217,21 @@ def test_mh_learns_the_covariance_while_tuning_and_only_then():
     assert shape.max() / shape.min() < 2
     assert 0.25 < kernel.advance(state, rng, 2000)["accepted"].mean() < 0.45
     np.testing.assert_equal((state.factor, state.scale), (factor, scale))
+
+
+def test_the_r_move_keeps_weights_proper():
+    """From draws of N(0, 1) with equal weights, the weighted draws are still N(0, 1)."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4, 50_000))
+    y = x + 0.5 * rng.normal(size=x.shape)
+    accepted, log_weights = r_move(0 * x, (x**2 - y**2) / 2, rng.exponential(size=x.shape))
+    x, weights = np.where(accepted, y, x), np.exp(log_weights)
+    assert_mean(weights, 2)
+    assert_mean(weights * (x**2 - 1), 0)
+    assert np.mean(x**2) > 1.05
+
+
+def test_dynamic_importance_reports_a_wall():
+    density = Toy(lambda p: np.where(p[:, 0] > 0, -p[:, 0], -np.inf), [1])
+    assert run("dynamic_importance", density, 500).attrs["zero_density_count"] > 0
+    assert run("dynamic_importance", toys.normal(), 500).attrs["zero_density_count"] == 0

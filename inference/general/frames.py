@@ -1,8 +1,4 @@
-"""Quantile slice sampling (Heiner and others, 2024) along axes that warm-up learns.
-
-Each line is mapped onto (0, 1) by the CDF of a Student-t(2) that roughly matches it, and the slice
-shrinks from the whole interval. No stepping out is needed, and any point on the line is in reach.
-"""
+"""Axes for slice samplers, which a chain learns during warm-up."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +10,7 @@ from numpy.random import Generator
 
 from bayeszoo.models import Array
 
-from ..general import Density, Mode
+from .density import Density, Mode
 
 _FIRST_WINDOW = 25
 _SERIOUS = 7.0  # in log mass, below the heaviest mode
@@ -38,7 +34,12 @@ class Frame:
     def sweep(
         self, logp: Callable[[Array], float], point: Array, height: float, rng: Generator
     ) -> tuple[Array, float]:
-        """One update along each axis, from a point whose log density is `height`."""
+        """One quantile slice update (Heiner and others, 2024) along each axis.
+
+        `height` is the log density at `point`. Each line is mapped onto (0, 1) by the CDF of a
+        Student-t(2) that roughly matches it, and the slice shrinks from the whole interval. No
+        stepping out is needed, and any point on the line is in reach.
+        """
         for axis, z in zip(self.axes, (point - self.centre) @ self.inverse, strict=True):
             level = height + 1.5 * log(2 + z * z) - rng.standard_exponential()
             low, here, high = 0.0, 0.5 + z / (2 * sqrt(2 + z * z)), 1.0
@@ -70,7 +71,7 @@ class Explorer:
         serious = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _SERIOUS]
         frame = Frame.around(serious[rng.integers(len(serious))])
         points = frame.centre + rng.standard_normal((8, density.dim)) @ frame.axes
-        usable = (point for point in points if density.logp(point) > -inf)
+        usable = (point for point in points if -inf < density.logp(point) < inf)
         return cls(next(usable, frame.centre), frame, tune)
 
     def learn(self) -> None:

@@ -1,0 +1,105 @@
+"""A Gibbs sampler from the user's full conditionals."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numpy.random import Generator
+
+from ..errors import SamplingError
+from ..kernel import Draws, Kernel, Trace
+from ..results import posterior_names
+from .data import model_data
+
+State = dict[str, Any]
+Conditional = Callable[[State, Generator], Any]
+Initial = Mapping[str, Any] | Callable[[State, Generator], Mapping[str, Any]] | None
+
+
+class Gibbs:
+    """A sampler for `bz.sample`, `bz.check`, `sbc` and `geweke`. Made by `gibbs`."""
+
+    __name__ = "custom_gibbs"
+
+    def __init__(self, conditionals: Mapping[Any, Conditional], initial: Initial) -> None:
+        if not isinstance(conditionals, Mapping) or not conditionals:
+            raise TypeError("conditionals must be a dict from names to functions of (state, rng).")
+        for key, conditional in conditionals.items():
+            if not callable(conditional):
+                raise TypeError(f"The conditional of {key!r} must be a function of (state, rng).")
+        self.conditionals, self.initial = dict(conditionals), initial
+        self.names = [n for key in conditionals for n in ([key] if isinstance(key, str) else key)]
+
+    def step(self, state: State, rng: Generator) -> State:
+        """One sweep, in place. Each conditional sees the values that the ones before it drew."""
+        for key, conditional in self.conditionals.items():
+            drawn = conditional(state, rng)
+            if drawn is None:
+                raise SamplingError(f"The conditional of {key!r} returned None, not a draw.")
+            state.update({key: drawn} if isinstance(key, str) else zip(key, drawn, strict=True))
+        return state
+
+    def __call__(self, model: pm.Model, **arguments: Any) -> Any:
+        from ..sampling import sample  # which imports this module
+
+        return sample(model, self, **arguments)
+
+    def kernel(self, model: pm.Model) -> Kernel[State]:
+        return _GibbsKernel(self, model)
+
+
+class _GibbsKernel(Kernel[State]):
+    thread_safe = False
+
+    def __init__(self, sampler: Gibbs, model: pm.Model) -> None:
+        self.sampler, self.model, self.data = sampler, model, model_data(model)
+        self.kept = [name for name in posterior_names(model) if name in sampler.names]
+        if lacking := [rv.name for rv in model.free_RVs if rv.name not in sampler.names]:
+            raise SamplingError(f"There is no conditional for {', '.join(lacking)}.")
+
+    def start(self, rng: Generator, tune: int) -> State:
+        initial, state = self.sampler.initial, dict(self.data)
+        given = initial(state, rng) if callable(initial) else initial or {}
+        state |= {name: np.array(value)[()] for name, value in given.items()}
+        if lacking := [rv for rv in self.model.free_RVs if rv.name not in state]:
+            try:
+                drawn = pm.draw(lacking, random_seed=rng, mode="FAST_COMPILE")
+            except NotImplementedError as error:
+                raise SamplingError(
+                    "Chains cannot start from a flat prior. Pass initial=."
+                ) from error
+            state |= {rv.name: value[()] for rv, value in zip(lacking, drawn, strict=True)}
+        return state
+
+    def advance(self, state: State, rng: Generator, steps: int) -> Trace:
+        shapes = {name: np.shape(state[name]) for name in self.kept if name in state}
+        kept: dict[str, list[Any]] = {name: [] for name in self.kept}
+        for _ in range(steps):
+            self.sampler.step(state, rng)
+            for name, values in kept.items():
+                values.append(np.array(state[name]))
+                if values[-1].shape != shapes.setdefault(name, values[-1].shape):
+                    raise SamplingError(
+                        f"The conditional of {name} returned the shape {values[-1].shape}, but "
+                        f"{name} has {shapes[name]}."
+                    )
+        return {name: np.array(values, self.model[name].dtype) for name, values in kept.items()}
+
+    def finish(self, trace: Trace, rng: Generator) -> Draws:
+        return Draws(trace)
+
+
+def gibbs(conditionals: Mapping[Any, Conditional], *, initial: Initial = None) -> Gibbs:
+    """A Gibbs sampler, from a function for each full conditional.
+
+    Parameters
+    ----------
+    conditionals
+        From a variable's name to `draw(state, rng)`, in the order of a sweep. `state` holds the
+        current values and the model's data, by name. A tuple of names draws a block, and returns a
+        tuple. Names that the model lacks are latent variables, which are not kept.
+    initial
+        Starting values, or `initial(state, rng)` that returns them. The rest start from the prior.
+    """
+    return Gibbs(conditionals, initial)

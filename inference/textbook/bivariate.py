@@ -1,0 +1,69 @@
+"""Two-stage Gibbs, and exact draws, for the mean of a bivariate normal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.random import Generator
+
+from bayeszoo.models import Array, BivariateSpec
+
+from ..compiled import jit
+from ..engine import Engine
+from ..kernel import Draws, Kernel, Trace
+from ..results import predictions
+from .coin import new_rows
+
+
+@jit
+def _sweeps(z: Array, rho: float, normals: Array) -> None:
+    """Each coordinate given the other is N(rho × other, 1 − rho²). Draws overwrite `normals`."""
+    sd = np.sqrt(1 - rho**2)
+    for step in range(len(normals)):
+        for j in range(2):
+            z[j] = normals[step, j] = rho * z[1 - j] + sd * normals[step, j]
+
+
+def _correlated(normals: Array, rho: float) -> Array:
+    first, second = normals[..., 0], normals[..., 1]
+    return np.stack([first, rho * first + np.sqrt(1 - rho**2) * second], axis=-1)
+
+
+class BivariateKernel(Kernel[Array]):
+    """The state is theta, in posterior sds from the posterior mean."""
+
+    def __init__(self, spec: BivariateSpec, *, is_exact: bool) -> None:
+        precision = len(spec.table.X) + spec.prior_sd**-2
+        gaps = (spec.table.X - spec.prior_mean).sum(axis=0)
+        self.mean, self.sd = spec.prior_mean + gaps / precision, precision**-0.5
+        self.rho, self.is_exact, self.default_tune = spec.rho, is_exact, 0 if is_exact else 100
+
+    def start(self, rng: Generator, tune: int) -> Array:
+        return rng.uniform(-4, 4, 2)
+
+    def resume(self, values: Mapping[str, Any], rng: Generator) -> Array:
+        return np.asarray((values["theta"] - self.mean) / self.sd)
+
+    def advance(self, state: Array, rng: Generator, steps: int) -> Trace:
+        normals = rng.standard_normal((steps, 2))
+        if self.is_exact:
+            return {"z": _correlated(normals, self.rho)}
+        _sweeps(state, self.rho, normals)
+        return {"z": normals}
+
+    def finish(self, trace: Trace, rng: Generator) -> Draws:
+        return Draws({"theta": self.mean + self.sd * trace["z"]})
+
+
+class BivariateEngine(Engine[BivariateSpec]):
+    families = ("bivariate_normal",)
+
+    def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
+        return BivariateKernel(self.spec, is_exact=method == "exact")
+
+    def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
+        count, theta = new_rows(posterior, X, len(self.spec.table.X)), posterior["theta"].values
+        noise = _correlated(rng.standard_normal((*theta.shape[:2], count, 2)), self.spec.rho)
+        coords = {"obs": np.arange(count), "feature": list(self.spec.table.coding.features)}
+        return predictions(posterior, coords, x=theta[:, :, None] + noise)

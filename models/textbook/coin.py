@@ -1,0 +1,107 @@
+"""Tosses of a coin, and the urn that gives the same sequences."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from numpy.random import Generator
+
+from ..arguments import positive_number, whole_number
+from ..arrays import Array, frozen
+from ..data import Labels, Missing, Table, read_table
+from ..data.frames import as_frame
+from ..errors import DataError
+from ..zoo_model import Spec, ZooModel
+
+
+@dataclass(frozen=True, eq=False)
+class CoinSpec(Spec):
+    task: ClassVar[str] = "proportion"
+    table: Table
+    a: float
+    b: float
+    family: str = "beta_bernoulli"
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("exact",)
+
+    def declare(self) -> None:
+        pm.modelcontext(None).add_coord("obs", self.table.rows)
+        theta = pm.Beta("theta", self.a, self.b)
+        observed = pm.Data("y_observed", self.table.y.copy(), dims="obs")
+        pm.Bernoulli("y", theta, observed=observed, dims="obs")
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        return replace(self, table=self.table.with_target(observed["y"]))
+
+    def describe(self) -> list[str]:
+        return [
+            f"{self.family}: {len(self.table.y)} rows",
+            f"theta ~ Beta(alpha={self.a:g}, beta={self.b:g})",
+            f"P({self.table.target_name} = {self.table.classes[1]!r}) = theta",
+        ]
+
+
+def beta_bernoulli(
+    y: Any, *, a: float = 1.0, b: float = 1.0, missing: Missing = "raise"
+) -> ZooModel:
+    """Independent trials with one unknown chance:
+
+        theta ~ Beta(a, b)
+        y[i] ~ Bernoulli(theta)
+
+    `y` holds 0 and 1, booleans, or any two labels. `theta` is the chance of the second, in sorted
+    order or in that of a pandas Categorical.
+    """
+    a, b = positive_number(a, "a"), positive_number(b, "b")
+    column = as_frame(y, "y")
+    if column.shape[1] != 1:
+        raise DataError(f"y must be one column, but it has {column.shape[1]}.")
+    table = read_table(column, missing=missing, categories="first_in_full")
+    coder, dtype = table.coding.columns[0], column.dtypes.iloc[0]
+    if coder.levels is None:
+        values = table.X[:, 0]
+        classes: list[Any] = [0, 1] if np.isin(values, (0, 1)).all() else np.unique(values).tolist()
+        kind = bool if pd.api.types.is_bool_dtype(dtype) else int
+        classes = [kind(label) if label == int(label) else label for label in classes]
+    else:
+        values = np.array(coder.levels, object)[table.X.argmax(axis=1)]
+        is_pair = isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) == 2
+        classes = dtype.categories.tolist() if is_pair else list(coder.levels)
+    if len(classes) != 2:
+        raise DataError(
+            f"Column {coder.name!r} must hold two kinds of outcome, but it has {len(classes)}: "
+            f"{str(classes[:5])[1:-1]}. Pass booleans, such as y == {classes[0]!r}."
+        )
+    labels = Labels(tuple(classes), frozen(values == classes[1], np.int64))
+    return ZooModel(CoinSpec(replace(table, target_name=coder.name, target=labels), a, b))
+
+
+def polya_urn(
+    n: int,
+    a: float = 1.0,
+    b: float = 1.0,
+    *,
+    draws: int | None = None,
+    random_seed: int | Generator | None = None,
+) -> Array:
+    """n balls from an urn of `a` ones and `b` zeros, as (n,) or (draws, n).
+
+    Each goes back with another like it. The sequence is distributed as `beta_bernoulli`'s is,
+    though no theta is ever drawn.
+    """
+    n, a, b = whole_number(n, "n"), positive_number(a, "a"), positive_number(b, "b")
+    count = 1 if draws is None else whole_number(draws, "draws")
+    rng, balls, ones = (
+        np.random.default_rng(random_seed),
+        np.empty((count, n), int),
+        np.zeros(count),
+    )
+    for i in range(n):
+        balls[:, i] = rng.random(count) < (a + ones) / (a + b + i)
+        ones += balls[:, i]
+    return balls[0] if draws is None else balls

@@ -88,7 +88,7 @@ def sum_step(state, rng, fault):
 def wishart_model():
     """The precision is AAᵀ, with A the Bartlett factor of a Wishart(4, I)."""
     with pm.Model() as model:
-        squares, below = pm.ChiSquared("squares", [4, 3]), pm.Normal("below")
+        squares, below = pm.ChiSquared("squares", np.array([4, 3])), pm.Normal("below")
         first, second = pm.math.sqrt(squares[0]), pm.math.sqrt(squares[1])
         v = pm.Normal("v", 0, 1 / second, observed=[0.4, -0.9, 0.2])
         pm.Normal("u", -below * v / first, 1 / first, observed=[-0.3, 0.5, 0.6])
@@ -185,11 +185,11 @@ FAMILIES = {
 
 
 @cache
-def reference(build):
+def reference(build, seed):
     if build is two_mode_model:
         return two_mode_reference()
     return bz.sample(
-        build(), "nuts", draws=8000, target_accept=0.9, random_seed=0, progressbar=False
+        build(), "nuts", draws=8000, target_accept=0.9, random_seed=seed - 1, progressbar=False
     )
 
 
@@ -204,7 +204,7 @@ def verdict(family, fault, check, seed=1, size=1):
         fit = bz.sample(
             model, sampler, draws=10_000 * size, compute_convergence_checks=False, **quiet
         )
-        return bz.compare(fit, reference(family.build)).verdict
+        return bz.compare(fit, reference(family.build, seed)).verdict
     if check == "sbc":
         return sbc(
             model, sampler, simulations=200 * size, tune=100, max_draws=2000, **quiet

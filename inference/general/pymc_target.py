@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import join_nonshared_inputs
@@ -102,12 +103,12 @@ class Target(Density):
     @cached_property
     def _logp(self) -> Any:
         [logp], flat = self._joined([self._model.logp()])
-        return compile_graph([flat], logp, mode="NUMBA", trust_input=True)
+        return _compile(flat, logp)
 
     @cached_property
     def _grad(self) -> Any:
         [gradient], flat = self._joined([self._model.dlogp()])
-        return compile_graph([flat], gradient, mode="NUMBA", trust_input=True)
+        return _compile(flat, gradient)
 
     @cached_property
     def _variables(self) -> Any:
@@ -126,6 +127,12 @@ class Target(Density):
         ]
         # On whole batches NumPy is fast enough.
         return compile_graph([rows], outputs, mode=numpy_mode())
+
+
+def _compile(flat: Any, output: Any) -> Any:
+    # With fast math, fresh code rounds unlike cached code, so a seed would not fix the draws.
+    with pytensor.config.change_flags(numba__fastmath=False):
+        return compile_graph([flat], output, mode="NUMBA", trust_input=True)
 
 
 def numpy_mode() -> Any:

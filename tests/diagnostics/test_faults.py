@@ -28,6 +28,6 @@ def test_the_fault_is_caught(family, fault):
 def test_the_mended_sampler_passes(family, check):
     found = verdict(family, None, check)
     if found == "disagree":
-        # One in a hundred is a false alarm. A fresh run of four times the size decides.
+        # One in a hundred is a false alarm, from either side. Fresh runs of both decide.
         found = verdict(family, None, check, seed=2, size=4)
     assert found == "agree"

@@ -7,6 +7,7 @@ import statistics
 import time
 from pathlib import Path
 
+import factors
 import gp
 import mixtures
 import regression
@@ -17,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import bayeszoo as bz
 
-WORKLOADS = regression.WORKLOADS | mixtures.WORKLOADS | gp.WORKLOADS
+WORKLOADS = regression.WORKLOADS | mixtures.WORKLOADS | gp.WORKLOADS | factors.WORKLOADS
 ROUNDS = 3
 LEAST_SECONDS = 1.0
 RESULTS = Path(__file__).with_name("results.json")

@@ -9,7 +9,7 @@ import pymc as pm
 import xarray as xr
 
 import bayeszoo as bz
-from bayeszoo.inference import to_tree
+from bayeszoo.inference import comparable, to_tree
 
 CHAINS = 4
 
@@ -36,7 +36,7 @@ class Workload:
     title: str
     build: Callable[[], tuple[System, dict[str, System]]]
     must_reach: float
-    aim: float
+    aim: float | None
     peer_draws: int = 1000
     quantities: Callable[[xr.Dataset], xr.Dataset] = field(default=lambda draws: draws)
     variants: dict[str, Variant] = field(default_factory=dict)
@@ -71,3 +71,17 @@ def nutpie_peers(model: pm.Model, label: str = "nutpie") -> dict[str, System]:
         return run
 
     return {label: peer("diag"), f"{label}, low rank": peer("low_rank")}
+
+
+def against_nutpie(
+    title: str, model: Callable[[], pm.Model], build: Callable | None = None, peer_draws: int = 1000
+) -> Workload:
+    """A row with a floor of 10×, measured on the model's identified quantities."""
+    return Workload(
+        title,
+        build or (lambda: (ours(model()), nutpie_peers(model()))),
+        10,
+        None,
+        peer_draws,
+        quantities=lambda draws: comparable([draws], [], model())[0],
+    )

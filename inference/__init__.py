@@ -1,6 +1,6 @@
 """How it is computed: the sampling driver, the samplers, and prediction."""
 
-from . import classical, gp, textbook
+from . import classical, factors, gp, textbook
 from .convergence import diagnose
 from .custom import gibbs, model_data, name_of
 from .errors import SamplingError, SamplingWarning
@@ -26,6 +26,7 @@ __all__ = [
     "comparable",
     "diagnose",
     "equivalent_kernel",
+    "factors",
     "gibbs",
     "gp",
     "model_data",

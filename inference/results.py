@@ -77,3 +77,10 @@ def predictions(posterior: xr.Dataset, coords: Mapping[str, Any], **arrays: Arra
     dims = (*SAMPLE_DIMS, *coords)
     variables = {name: (dims[: values.ndim], values) for name, values in arrays.items()}
     return xr.Dataset(variables, {**{dim: posterior[dim] for dim in SAMPLE_DIMS}, **coords})
+
+
+def arrays_of(draws: xr.Dataset, *names: str) -> list[Array]:
+    """Variables as (chain, draw, ...) arrays."""
+    if missing := [name for name in names if name not in draws]:
+        raise ValueError(f"This model's draws need {', '.join(names)}. These lack {missing[0]}.")
+    return [np.asarray(draws[name].transpose(*SAMPLE_DIMS, ...), float) for name in names]

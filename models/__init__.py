@@ -9,6 +9,10 @@ from .arrays import Array
 from .bases import GaussianBasis, PolynomialBasis
 from .data import Coding, Missing, Table, read_table
 from .errors import DataError, DataWarning
+from .factors.axes import Axes, signs
+from .factors.gaussian import FactorSpec, factor_analysis, ppca
+from .factors.independent import ICASpec, ica
+from .factors.secant import secant_logp
 from .gp.classification import GPClassificationSpec, gp_classification
 from .gp.hilbert import HilbertSpace
 from .gp.process import GaussianProcess
@@ -33,6 +37,7 @@ from .zoo_model import Spec, ZooModel
 __all__ = [
     "STATIONARY",
     "Array",
+    "Axes",
     "BivariateSpec",
     "Coding",
     "CoinSpec",
@@ -40,11 +45,13 @@ __all__ = [
     "DataError",
     "DataWarning",
     "DiscriminantSpec",
+    "FactorSpec",
     "GPClassificationSpec",
     "GPRegressionSpec",
     "GaussianBasis",
     "GaussianProcess",
     "HilbertSpace",
+    "ICASpec",
     "LinearPredictor",
     "LinearSpec",
     "LogisticSpec",
@@ -66,10 +73,12 @@ __all__ = [
     "datasets",
     "dirichlet_process",
     "dpmm",
+    "factor_analysis",
     "gda",
     "gmm",
     "gp_classification",
     "gp_regression",
+    "ica",
     "lasso_regression",
     "linear_regression",
     "log_gamma_draws",
@@ -77,9 +86,12 @@ __all__ = [
     "one_of",
     "polya_urn",
     "positive_number",
+    "ppca",
     "read_table",
     "require_room",
     "ridge_regression",
+    "secant_logp",
+    "signs",
     "stick_breaking",
     "whole_number",
 ]

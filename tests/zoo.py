@@ -55,6 +55,23 @@ def wavy(rows, features=1):
     return X, np.sin(X[:, 0]) + 0.1 * X[:, -1] + 0.3 * rng.normal(size=rows)
 
 
+def factored(rows, features, k=2):
+    """Rows from a factor model, with its loadings and noise sds."""
+    rng = np.random.default_rng(features)
+    loadings, sigma = rng.normal(size=(features, k)), rng.uniform(0.5, 1.2, features)
+    noise = sigma * rng.normal(size=(rows, features))
+    return 3 + rng.normal(size=(rows, k)) @ loadings.T + noise, loadings, sigma
+
+
+def mixed(rows, features=2, k=2):
+    """Mixtures of Laplace and uniform sources by turns, with a little noise, and the sources."""
+    rng = np.random.default_rng(rows)
+    laws = [lambda: rng.laplace(size=rows), lambda: rng.uniform(-2, 2, rows)]
+    sources = np.column_stack([laws[s % 2]() for s in range(k)])
+    noise = 0.05 * (features > k) * rng.normal(size=(rows, features))
+    return 3 + sources @ rng.normal(size=(k, features)) + noise, sources
+
+
 GENERAL = ("mh", "independence_mh", "importance", "slice", "dynamic_importance")
 EVERY = ("gibbs", *GENERAL)
 # The last two cost the most, so each family runs them in one row only.
@@ -116,6 +133,9 @@ CASES = {
     ),
     "coin": Case(lambda: models.beta_bernoulli([1, 0, 1, 1, 1]), ("exact", *GENERAL)),
     "bivariate": Case(lambda: models.bivariate_normal([1, -1], rho=0.7), ("exact", *EVERY)),
+    "ppca": Case(lambda: models.ppca(factored(12, 20)[0], 2), ("gibbs",)),
+    "factor-analysis": Case(lambda: models.factor_analysis(factored(80, 6)[0], 2), ("gibbs",)),
+    "ica": Case(lambda: models.ica(mixed(200, 3)[0], 2), ("gibbs",)),
     "gda": Case(lambda: models.gda(*data("iris", "species")), ("exact",)),
     "gmm": Case(lambda: models.gmm(bz.datasets.load("faithful"), 2), ("gibbs",), quick=True),
     "gmm-overlapping": Case(
@@ -150,6 +170,9 @@ SMALL = {
     "gp": lambda: models.gp_regression(*wavy(6), kernel="matern32"),
     "gp-classification": lambda: models.gp_classification(few(6), [0, 1] * 3),
     "bivariate": lambda: models.bivariate_normal([1, -1], rho=0.7, prior_sd=1),
+    "ppca": lambda: models.ppca(few(5, 6), 2),
+    "factor-analysis": lambda: models.factor_analysis(few(9, 5), 2),
+    "ica": lambda: models.ica(few(12, 3), 2),
     "gmm": lambda: models.gmm(few(10, 2), 2),
     "dpmm": lambda: models.dpmm(few(8)),
     "pitman-yor": lambda: models.dpmm(few(8, 2), discount=0.25, covariance="diag", truncation=12),

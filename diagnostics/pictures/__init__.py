@@ -8,6 +8,7 @@ from ..figures import on_screen
 from .classification import draw_classification
 from .clustering import draw_clustering
 from .distribution import draw_distribution
+from .factors import draw_loadings, draw_sources
 from .parts import Scene
 from .regression import draw_regression
 from .textbook import draw_location, draw_proportion
@@ -26,6 +27,8 @@ _BY_TASK = {
     "classification": draw_classification,
     "clustering": draw_clustering,
     "distribution": draw_distribution,
+    "factors": draw_loadings,
+    "sources": draw_sources,
     "proportion": draw_proportion,
     "location": draw_location,
 }

@@ -20,7 +20,7 @@ from bayeszoo.models import (
     whole_number,
 )
 
-from .iteration import cluster_count, given_centres, warn_unless
+from .iteration import climb, cluster_count, given_centres, warn_unless
 from .lloyd import lloyd, nearest, spread_centres
 
 Parameters = tuple[Array, Array, Array]
@@ -49,7 +49,7 @@ class GaussianMixtureEstimate:
         return np.asarray(self._log_joint(X).argmax(axis=1))
 
     def _log_joint(self, X: Any) -> Array:
-        return _log_joint(self._coding.read(X)[0], (self.weights, self.mu.to_numpy(), self.cov))
+        return log_joint(self._coding.read(X)[0], (self.weights, self.mu.to_numpy(), self.cov))
 
 
 def gmm_em(
@@ -82,32 +82,27 @@ def gmm_em(
     centre, sd = table.X.mean(axis=0), table.X.std(axis=0)
     rows = (table.X - centre) / sd
 
-    def climb(labels: Array) -> tuple[Parameters, Array, list[float], bool]:
-        shares, trace = np.eye(k)[labels], []
-        for _ in range(whole_number(max_iterations, "max_iterations")):
-            parameters = _maximise(rows, shares, floor, is_diagonal)
-            log_joint = _log_joint(rows, parameters)
-            log_density = logsumexp(log_joint, axis=1, keepdims=True)
-            shares = np.exp(log_joint - log_density)
-            trace.append(float(log_density.sum() - len(rows) * np.log(sd).sum()))
-            if len(trace) > 1 and trace[-1] - trace[-2] < least_gain:
-                return parameters, shares, trace, True
-        return parameters, shares, trace, False
+    def step(state: tuple[Any, Array]) -> tuple[tuple[Any, Array], float]:
+        parameters = _maximise(rows, state[1], floor, is_diagonal)
+        joint = log_joint(rows, parameters)
+        log_density = logsumexp(joint, axis=1, keepdims=True)
+        height = log_density.sum() - len(rows) * np.log(sd).sum()
+        return (parameters, np.exp(joint - log_density)), height
 
     if init is None:
         tries = range(whole_number(restarts, "restarts"))
         starts = [lloyd(rows, spread_centres(rows, k, rng), 20)[1] for _ in tries]
     else:
         starts = [nearest(rows, (given_centres(init, k, table) - centre) / sd)[0]]
-    (weights, mu, cov), shares, trace, has_converged = max(
-        map(climb, starts), key=lambda r: r[2][-1]
-    )
+    states: list[tuple[Any, Array]] = [(None, np.eye(k)[start]) for start in starts]
+    runs = (climb(step, state, least_gain, max_iterations) for state in states)
+    ((weights, mu, cov), shares), trace, has_converged = max(runs, key=lambda run: run[1][-1])
     warn_unless(has_converged, "EM")
     means = pd.DataFrame(centre + mu * sd, columns=list(table.coding.features))
     cov = cov * (sd**2 if is_diagonal else np.outer(sd, sd))
     labels = shares.argmax(axis=1)
     return GaussianMixtureEstimate(
-        weights, means.rename_axis("component"), cov, labels, np.array(trace), table.coding
+        weights, means.rename_axis("component"), cov, labels, trace, table.coding
     )
 
 
@@ -123,7 +118,7 @@ def _maximise(rows: Array, shares: Array, floor: float, is_diagonal: bool) -> Pa
     return sizes / len(rows), mu, vectors * values.clip(min=floor)[:, None, :] @ vectors.mT
 
 
-def _log_joint(rows: Array, parameters: Parameters) -> Array:
+def log_joint(rows: Array, parameters: Parameters) -> Array:
     columns = []
     for weight, mean, cov in zip(*parameters, strict=True):
         # SciPy's multivariate_normal calls a covariance singular if its columns' units differ much.

@@ -1,13 +1,32 @@
 """What the iterative estimators share."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from bayeszoo.models import Array, DataError, Table, whole_number
 
 from ..errors import SamplingWarning
+
+State = TypeVar("State")
+
+
+def climb(
+    step: Callable[[State], tuple[State, float]], state: State, least_gain: float, most: int
+) -> tuple[State, Array, bool]:
+    """The loop of EM, and of any ascent: repeat `step`, which also gives the objective.
+
+    Returns the last state, the objective at each step, and whether it settled.
+    """
+    trace: list[float] = []
+    for _ in range(whole_number(most, "max_iterations")):
+        state, height = step(state)
+        trace.append(float(height))
+        if len(trace) > 1 and trace[-1] - trace[-2] < least_gain:
+            return state, np.array(trace), True
+    return state, np.array(trace), False
 
 
 def warn_unless(has_converged: bool, what: str) -> None:

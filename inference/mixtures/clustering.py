@@ -21,12 +21,16 @@ def relabel(fit: Fit, *, model: pm.Model | None = None) -> xr.Dataset:
     """A mixture's draws, permuted so that each component means one thing in all of them.
 
     `bz.sample` does this itself for a `gmm`. It leaves a `dpmm` in stick order, which is part of
-    that model. Pass `model` with a fit that `pm.sample` made.
+    that model. Factors and sources are aligned likewise. Pass `model` with a fit that `pm.sample`
+    made.
     """
     tree = to_tree(fit)
     engine, posterior = engine_class_for(tree, model), tree["posterior"].to_dataset()
-    if engine is None or "component" not in posterior.dims:
-        raise ValueError("bz.relabel needs a mixture's fit from bz.sample, or else its model=.")
+    if engine is None or not {"component", "state", "factor", "source"} & set(posterior.dims):
+        raise ValueError(
+            "bz.relabel needs a mixture's fit, or a factor model's, from bz.sample, or else its "
+            "model=."
+        )
     return engine.relabelled(posterior)
 
 

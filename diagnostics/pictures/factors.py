@@ -1,0 +1,62 @@
+"""Pictures of factor models: loadings, or unmixed sources."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayeszoo.inference import relabel
+
+from .parts import Scene, colour
+
+_MOST_PANELS = 6
+_MOST_NAMED = 30
+_MOST_ROWS = 300
+
+
+def draw_loadings(figure: Any, scene: Scene) -> None:
+    spec = scene.model.spec
+    loadings = relabel(scene.thinned(1000), model=scene.model)["loadings"]
+    is_scaled = spec.family == "factor_analysis"
+    if is_scaled:
+        loadings = loadings / xr.DataArray(spec.scale, dims="feature")
+    bounds, y = scene.interval(loadings), np.arange(len(spec.scale))
+    axes = figure.subplots(
+        1, min(spec.count, _MOST_PANELS), sharex=True, sharey=True, squeeze=False
+    )[0]
+    is_few = len(y) <= _MOST_NAMED
+    for f, ax in enumerate(axes):
+        low, middle, high = bounds[..., f]
+        ax.hlines(y, low, high, color=colour(f), linewidth=2 if is_few else 0.5, alpha=0.6)
+        ax.plot(middle, y, "o", color=colour(f), markersize=4 if is_few else 1)
+        ax.axvline(0, color="0.7", linewidth=1, zorder=0)
+        ax.set_title(f"factor {f}", fontsize="medium")
+    if is_few:
+        axes[0].set_yticks(y, loadings["feature"].values)
+    else:
+        axes[0].set_ylabel("feature, by position")
+    axes[0].invert_yaxis()
+    label = f"loading{' / sd of the feature' * is_scaled}, {scene.prob:.0%} interval"
+    figure.supxlabel(label + _left_out(spec.count), fontsize="medium")
+
+
+def draw_sources(figure: Any, scene: Scene) -> None:
+    count, rows = scene.model.spec.count, scene.table.rows[:_MOST_ROWS]
+    bounds = scene.interval(scene.predict(*scene.table.X[:_MOST_ROWS].T, most_draws=500)["scores"])
+    sources = scene.predict(most_draws=20)["scores"].mean(("chain", "draw")).values
+    kurtosis = scene.interval(relabel(scene.fit, model=scene.model)["kurtosis"])
+    shape = (min(count, _MOST_PANELS), 2)
+    axes = figure.subplots(*shape, sharex="col", sharey="row", width_ratios=(4, 1), squeeze=False)
+    for s, (line, side) in enumerate(axes):
+        low, middle, high = bounds[..., s]
+        line.fill_between(rows, low, high, color=colour(s), alpha=0.3, linewidth=0)
+        line.plot(rows, middle, color=colour(s), linewidth=0.8)
+        line.set_ylabel(f"source {s}")
+        side.hist(sources[:, s], 40, orientation="horizontal", density=True, color=colour(s))
+        side.set_title(f"kurtosis {kurtosis[0, s]:.2f} to {kurtosis[2, s]:.2f}", fontsize="small")
+    axes[-1, 0].set_xlabel(f"row, with a {scene.prob:.0%} band{_left_out(count)}")
+    axes[-1, 1].set_xlabel("density, all rows")
+
+
+def _left_out(count: int) -> str:
+    return f"; the first {_MOST_PANELS} of {count}" * (count > _MOST_PANELS)

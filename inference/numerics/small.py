@@ -1,0 +1,54 @@
+"""Linear algebra where one side is a handful, and a call to BLAS would cost more than the work."""
+
+import numpy as np
+
+from bayeszoo.models import Array
+
+from ..compiled import jit, vectorised
+
+
+@vectorised
+def product(A: Array, B: Array) -> Array:
+    out = np.zeros((A.shape[0], B.shape[1]))
+    for m in range(A.shape[1]):
+        for i in range(A.shape[0]):
+            entry = A[i, m]
+            for j in range(B.shape[1]):
+                out[i, j] += entry * B[m, j]
+    return out
+
+
+@vectorised
+def product_t(A: Array, B: Array) -> Array:
+    """ABᵀ."""
+    out = np.empty((len(A), len(B)))
+    for j in range(len(B)):
+        for i in range(len(A)):
+            total = 0.0
+            for m in range(A.shape[1]):
+                total += A[i, m] * B[j, m]
+            out[i, j] = total
+    return out
+
+
+@jit
+def cholesky(A: Array) -> Array:
+    L = np.zeros_like(A)
+    for i in range(len(A)):
+        for j in range(i + 1):
+            entry = A[i, j]
+            for m in range(j):
+                entry -= L[i, m] * L[j, m]
+            L[i, j] = np.sqrt(max(entry, 1e-16 * A[i, i])) if i == j else entry / L[j, j]
+    return L
+
+
+@jit
+def invert_lower(L: Array) -> Array:
+    inverse = np.zeros_like(L)
+    for i in range(len(L)):
+        inverse[i, i] = 1 / L[i, i]
+        for j in range(i):
+            for m in range(j, i):
+                inverse[i, j] -= L[i, m] * inverse[m, j] / L[i, i]
+    return inverse

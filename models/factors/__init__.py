@@ -1,0 +1,1 @@
+"""Factor models: probabilistic PCA, factor analysis and ICA."""

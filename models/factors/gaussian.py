@@ -1,0 +1,171 @@
+"""Gaussian factor models: probabilistic PCA and factor analysis."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.random import Generator
+
+from ..arrays import Array, frozen
+from ..data import Missing, Table, read_table
+from ..errors import DataError, warn_about_data
+from ..priors import Prior, PriorLike, in_feature_order, make_prior, read_prior, show_numbers
+from ..transforms import AboutPriorMean, Rescale
+from ..zoo_model import Spec, ZooModel
+from .axes import Axes
+
+_MOST_FEATURES_FOR_COV = 30
+
+
+@dataclass(frozen=True, eq=False)
+class FactorSpec(Spec):
+    """`sigma` is one number for PPCA, and one for each feature in factor analysis."""
+
+    task: ClassVar[str] = "factors"
+    # Every rotation of the loadings is as good, and no one proposal covers that ring.
+    general_methods: ClassVar[tuple[str, ...]] = ()
+    mean_width: ClassVar[float] = 2.5
+    family: str
+    table: Table
+    count: int
+    centre: Array
+    scale: Array
+    sigma: Prior
+    has_cov: bool
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("gibbs",)
+
+    def declare(self) -> None:
+        model, features, unit = pm.modelcontext(None), self.table.coding.features, self.scale
+        model.add_coords({"obs": self.table.rows, "feature": features})
+        model.add_coord("factor", np.arange(self.count))
+        mu = pm.Normal(
+            "mu", self.centre, self.mean_width * unit, dims="feature",
+            default_transform=AboutPriorMean(unit),
+        )  # fmt: skip
+        loadings = pm.Normal(
+            "loadings", 0, unit[:, None], shape=(len(unit), self.count),
+            dims=("feature", "factor"), default_transform=Rescale(unit[:, None]),
+        )  # fmt: skip
+        sigma = self.sigma.declare("sigma", ("feature",) * self.sigma.centre.ndim)
+        sigma = sigma * np.ones(len(unit))
+        if self.has_cov:
+            model.add_coord("feature2", features)
+            cov = loadings @ loadings.T + np.eye(len(unit)) * sigma**2
+            pm.Deterministic("cov", cov, dims=("feature", "feature2"))
+        pm.CustomDist(
+            "x", mu, loadings, sigma, logp=self._logp, random=self._random,
+            signature="(p),(p,k),(p)->(p)", observed=self.table.X, shape=self.table.X.shape,
+            dims=("obs", "feature"),
+        )  # fmt: skip
+
+    def _logp(self, x: Any, mu: Any, loadings: Any, sigma: Any) -> Any:
+        """By Woodbury's identity, which needs only k × k matrices."""
+        size, sigma = len(self.scale), sigma.ravel()
+        white, slopes = (x - mu.ravel()) / sigma, loadings.reshape((size, -1)) / sigma[:, None]
+        root = pt.linalg.cholesky(np.eye(self.count) + slopes.T @ slopes, on_error="nan")
+        explained = white @ pt.linalg.solve_triangular(root, slopes.T, lower=True).T
+        level = pt.log(sigma).sum() + pt.log(pt.diagonal(root)).sum() + size / 2 * np.log(2 * np.pi)
+        return ((explained**2).sum(axis=-1) - (white**2).sum(axis=-1)) / 2 - level
+
+    def _random(self, mu: Array, loadings: Array, sigma: Array, rng: Generator, size: Any) -> Array:
+        shared = rng.standard_normal((*size, self.count)) @ loadings.reshape(-1, self.count).T
+        rows: Array = mu.ravel() + shared + sigma.ravel() * rng.standard_normal(shared.shape)
+        return rows
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        return replace(self, table=replace(self.table, X=frozen(observed["x"])))
+
+    def describe(self) -> list[str]:
+        rows, features = self.table.X.shape
+        width = show_numbers(self.mean_width * self.scale)
+        return [
+            f"{self.family}: {rows} rows, {features} feature(s), {self.count} factor(s)",
+            f"mu ~ Normal(mu={show_numbers(self.centre)}, sigma={width})",
+            f"loadings ~ Normal(mu=0, sigma={show_numbers(self.scale)})",
+            self.sigma.describe("sigma"),
+            "x ~ Normal(mu, cov = loadings·loadingsᵀ + diag(sigma²))",
+        ]
+
+
+def ppca(
+    X: Any, k: int, *, sigma: PriorLike = None, cov: bool | None = None, missing: Missing = "raise"
+) -> ZooModel:
+    """Probabilistic PCA (Tipping and Bishop, 1999). With s² the mean of the columns' variances:
+
+        mu[j] ~ Normal(mean(X[j]), 2.5 s)
+        loadings[j, f] ~ Normal(0, s), for each of k factors
+        sigma ~ Gamma(2, rate 3 / s)
+        X[i] ~ Normal(mu + loadings·scores[i], sigma), with standard normal scores summed out
+
+    Like PCA, it suits columns that share a unit. Otherwise use `factor_analysis`, whose arguments
+    it shares.
+    """
+    table = read_table(X, missing=missing, categories="refuse")
+    return ZooModel(_resolve("ppca", table, k, sigma, cov, ()))
+
+
+def factor_analysis(
+    X: Any, k: int, *, sigma: PriorLike = None, cov: bool | None = None, missing: Missing = "raise"
+) -> ZooModel:
+    """Factor analysis, in which each feature has noise of its own:
+
+        mu[j] ~ Normal(mean(X[j]), 2.5 sd(X[j]))
+        loadings[j, f] ~ Normal(0, sd(X[j])), for each of k factors
+        sigma[j] ~ Gamma(2, rate 3 / sd(X[j]))
+        X[i] ~ Normal(mu + loadings·scores[i], sigma), with standard normal scores summed out
+
+    Parameters
+    ----------
+    sigma
+        The noise's sd: a PyMC `.dist()` in your data's units, or numbers that fix it.
+    cov
+        Whether a fit holds `cov`, the (feature, feature2) covariance of a row. By default it does
+        for up to 30 features.
+    """
+    table = read_table(X, missing=missing, categories="refuse")
+    spec = _resolve("factor_analysis", table, k, sigma, cov, table.X.shape[1:])
+    size = table.X.shape[1]
+    if not spec.sigma.is_fixed:
+        _refuse_duplicates(spec)
+        if (size - k) ** 2 < size + k:
+            warn_about_data(
+                f"{size} features cannot identify {k} factor(s), so only the prior divides each "
+                "variance between loadings and sigma. Their sum, cov, is identified."
+            )
+    return ZooModel(spec)
+
+
+def _resolve(
+    family: str, table: Table, k: int, sigma: PriorLike, cov: bool | None, shape: tuple[int, ...]
+) -> FactorSpec:
+    axes, features = Axes.of(table, standardize=bool(shape)), list(table.coding.features)
+    if sigma is None:
+        unit = axes.scale if shape else axes.scale[0]
+        noise = make_prior("Gamma", shape, alpha=2.0, beta=3 / unit)
+    else:
+        noise = read_prior(
+            in_feature_order(sigma, "sigma", features), "sigma", shape, positive=True
+        )
+    has_cov = len(features) <= _MOST_FEATURES_FOR_COV if cov is None else bool(cov)
+    count = axes.count(k, spare=1)
+    return FactorSpec(family, table, count, frozen(axes.centre), frozen(axes.scale), noise, has_cov)
+
+
+def _refuse_duplicates(spec: FactorSpec) -> None:
+    """Twins have the same projection on any vector, so sorting by one brings them together."""
+    scores = (spec.table.X - spec.centre) / spec.scale
+    order = np.argsort(np.abs(np.cos(np.arange(len(scores)) ** 2.0) @ scores))
+    closeness = np.abs(np.mean(scores[:, order[1:]] * scores[:, order[:-1]], axis=0))
+    if closeness.max() > 1 - 1e-12:
+        twins = sorted(order[closeness.argmax() :][:2])
+        first, second = (spec.table.coding.features[j] for j in twins)
+        raise DataError(
+            f"Columns {first!r} and {second!r} are duplicates, but for their units. A factor would "
+            "fit them with no noise, which gives no posterior. Leave one out."
+        )

@@ -1,0 +1,127 @@
+"""Independent component analysis."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.random import Generator
+
+from ..arrays import Array, frozen
+from ..data import Missing, Table, read_table
+from ..errors import DataError
+from ..zoo_model import Spec, ZooModel
+from .axes import Axes
+from .secant import secant_draws, secant_logp
+
+_MOST_SOURCES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class ICASpec(Spec):
+    """`whitening` (k, p) takes centred rows to principal scores, and `colouring` (p, k) back."""
+
+    task: ClassVar[str] = "sources"
+    # One proposal cannot cover the equal modes that reordering or negating sources gives.
+    general_methods: ClassVar[tuple[str, ...]] = ()
+    # The uniform's 1.8 has sharp edges, which no gradient can follow.
+    least_kurtosis: ClassVar[float] = 1.85
+    table: Table
+    centre: Array
+    scale: Array
+    whitening: Array
+    colouring: Array
+    residual_sd: float
+    family: str = "ica"
+
+    @property
+    def count(self) -> int:
+        return len(self.whitening)
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("gibbs",)
+
+    def declare(self) -> None:
+        sources = np.arange(self.count)
+        coords = {"obs": self.table.rows, "feature": self.table.coding.features}
+        pm.modelcontext(None).add_coords(coords | {"source": sources, "axis": sources})
+        # A plain Normal would start NUTS at zero, which is singular.
+        raw = pm.CustomDist(
+            "unmixing_raw", dist=lambda size: pm.Normal.dist(size=size), dims=("source", "axis"),
+            support_point=lambda *_: pt.eye(self.count), shape=(self.count, self.count),
+        )  # fmt: skip
+        offset, tails = (pm.Normal(name, dims="source") for name in ("mu_raw", "kurtosis_raw"))
+        kurtosis = pm.Deterministic("kurtosis", self.least_kurtosis + pt.exp(tails), dims="source")
+        mixing = self.colouring @ pt.linalg.inv(raw)
+        pm.Deterministic("mixing", mixing, dims=("feature", "source"))
+        pm.Deterministic("unmixing", raw @ self.whitening, dims=("source", "feature"))
+        pm.Deterministic("mu", self.centre + mixing @ offset, dims="feature")
+        pm.CustomDist(
+            "x", raw, offset, kurtosis, self.centre, logp=self._logp, random=self._random,
+            signature="(k,k),(k),(k),(p)->(p)", observed=self.table.X, shape=self.table.X.shape,
+            dims=("obs", "feature"),
+        )  # fmt: skip
+
+    def _logp(self, x: Any, raw: Any, offset: Any, kurtosis: Any, _: Any) -> Any:
+        raw, spare = raw.reshape((self.count, self.count)), len(self.centre) - self.count
+        white = (x - self.centre) @ self.whitening.T
+        total = secant_logp(white @ raw.T - offset.ravel(), kurtosis.ravel()).sum(axis=-1)
+        level = np.log(np.linalg.norm(self.whitening * self.scale, axis=1)).sum()
+        total += pt.log(pt.abs(pt.linalg.det(raw))) + level - np.log(self.scale).sum()
+        if spare:
+            rest = (x - self.centre - white @ self.colouring.T) / (self.scale * self.residual_sd)
+            total -= (rest**2).sum(axis=-1) / 2 + spare * np.log(
+                self.residual_sd * (2 * np.pi) ** 0.5
+            )
+        return total
+
+    def _random(
+        self, raw: Array, offset: Array, kurtosis: Array, _: Array, rng: Generator, size: Any
+    ) -> Array:
+        sources = secant_draws(kurtosis.ravel(), rng, (*size, self.count)) + offset.ravel()
+        white = sources @ np.linalg.inv(raw.reshape(self.count, -1)).T
+        noise = self.residual_sd * self.scale * rng.standard_normal((*size, len(self.centre)))
+        rows: Array = self.centre + noise + (white - noise @ self.whitening.T) @ self.colouring.T
+        return rows
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        return replace(self, table=replace(self.table, X=frozen(observed["x"])))
+
+    def describe(self) -> list[str]:
+        rows, features = self.table.X.shape
+        rest = f", plus noise outside the first {self.count} principal axes, which are held fixed"
+        return [
+            f"ica: {rows} rows, {features} feature(s), {self.count} source(s)",
+            "unmixing ~ Normal(0, 1), on the whitened principal scores",
+            f"kurtosis ~ {self.least_kurtosis} + LogNormal(0, 1)",
+            "sources ~ SecantHyperbolic(mean=0, sd=1, kurtosis)",
+            "x = mu + mixing·sources" + rest * (features > self.count),
+        ]
+
+
+def ica(X: Any, k: int, *, missing: Missing = "raise") -> ZooModel:
+    """k independent sources of unit variance, each with tails as heavy or light as it needs.
+
+    With u[i] the first k principal scores of the standardised rows, scaled to unit variance:
+
+        unmixing_raw[s, j] ~ Normal(0, 1), and mu_raw[s] ~ Normal(0, 1)
+        kurtosis[s] ~ 1.85 + LogNormal(0, 1)
+        unmixing_raw[s]·u[i] − mu_raw[s] ~ SecantHyperbolic(mean 0, sd 1, kurtosis[s])
+
+    In your units, the sources are `unmixing`·(x − `mu`), and x is `mu` + `mixing`·sources. With
+    fewer sources than features, what lies outside those k axes is Gaussian noise. The axes are
+    held fixed, so intervals leave out the uncertainty in them.
+    """
+    table = read_table(X, missing=missing, categories="refuse")
+    axes = Axes.of(table, standardize=True)
+    k = axes.count(k, spare=0)
+    if k > _MOST_SOURCES:
+        raise DataError(f"k is {k}, above the limit of {_MOST_SOURCES}. Use bz.classical.ica.")
+    directions, spreads = axes.directions[:k], axes.spreads[:k, None]
+    whitening, colouring = directions / spreads / axes.scale, (directions * spreads * axes.scale).T
+    rest = np.sqrt(np.sum(axes.spreads[k:] ** 2) / max(len(axes.scale) - k, 1))
+    arrays = map(frozen, (axes.centre, axes.scale, whitening, colouring))
+    return ZooModel(ICASpec(table, *arrays, max(float(rest), 1e-6)))  # type: ignore[call-arg, arg-type]

@@ -66,7 +66,7 @@ def sample(
         Whether to follow the run with `bz.diagnose`, and raise its findings as a
         `SamplingWarning`.
     thin
-        Steps for each kept draw: 1, or by default a few for a small `dpmm`.
+        Steps for each kept draw: 1, or by default a few where steps are cheap.
     **options
         For the method, such as `proposal=`; or for `pm.sample`, such as `target_accept=`.
 

@@ -45,7 +45,7 @@ class FactorEngine(Engine[FactorSpec]):
     needs = ("mu", "loadings")
 
     def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
-        return FactorGibbs(self.spec)
+        return FactorGibbs(self.spec, rng)
 
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         """Draws of each row's scores, given the row."""

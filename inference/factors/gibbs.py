@@ -4,7 +4,9 @@ The n standardised rows are first turned into one that holds their mean, at most
 scatter, and zeros. That leaves the model as it was, and the zeros' scores need only a Wishart draw.
 """
 
+import copy
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ from ..numerics.small import cholesky, invert_lower, product, product_t
 from .expansion import expand
 
 LEAST_NOISE = 1e-7  # In sds of the feature. Below it, sums of squares are all rounding.
+_PILOTS, _PILOT_STEPS, _RIVAL_GAP = 16, (40, *[2] * 10), 5.0
 
 
 class Problem(NamedTuple):
@@ -45,7 +48,8 @@ class State(NamedTuple):
 class FactorGibbs(Kernel[State]):
     default_tune = 300
 
-    def __init__(self, spec: FactorSpec) -> None:
+    def __init__(self, spec: FactorSpec, rng: Generator) -> None:
+        self.pilot_seed = rng.integers(2**63)
         self.spec, self.prior = spec, PriorTable(spec.sigma)
         rows = (spec.table.X - spec.centre) / spec.scale
         count, mean = len(rows), rows.mean(axis=0)
@@ -54,13 +58,39 @@ class FactorGibbs(Kernel[State]):
         root = qr(rest, mode="r")[0][: rest.shape[1]] if len(rest) > rest.shape[1] else rest
         columns = np.ascontiguousarray(np.vstack([mean, root]).T)
         self.problem = Problem(columns, mean, count, spec.mean_width**2, np.array(spec.scale))
+        if spec.sigma.centre.ndim:  # Small noise levels mix slowest, and few features are cheap.
+            self.default_thin = int(np.clip(2000 // (columns.size * spec.count), 1, 4))
 
     def start(self, rng: Generator, tune: int) -> State:
-        """Random loadings, so that the chains may find different modes if there are any."""
+        """Chains spread over rival modes, so that R-hat shows whether they pass between them."""
+        if len(self.prior.rows) == 1:  # With one noise level the likelihood has one mode.
+            return self._anywhere(rng)
+        return copy.deepcopy(self._leading_pilots[rng.integers(len(self._leading_pilots))])
+
+    def _anywhere(self, rng: Generator) -> State:
         spec, priors = self.spec, self.prior.rows
-        sigma = within_support(priors, spec.scale[: len(priors)] * rng.uniform(0.3, 1, len(priors)))
+        guess = spec.scale[: len(priors)] * rng.random(len(priors)).clip(min=0.05)
         loadings = rng.normal(0, spec.count**-0.5, (len(spec.scale), spec.count))
-        return self.resume({"loadings": loadings * spec.scale[:, None], "sigma": sigma}, rng)
+        values = {
+            "loadings": loadings * spec.scale[:, None],
+            "sigma": within_support(priors, guess),
+        }
+        return self.resume(values, rng)
+
+    @cached_property
+    def _leading_pilots(self) -> list[State]:
+        """Short runs from random starts, less those that sank into a mode of negligible mass."""
+        rng = np.random.default_rng(self.pilot_seed)
+        pilots, heights = [self._anywhere(rng) for _ in range(_PILOTS)], np.zeros(_PILOTS)
+        for i, pilot in enumerate(pilots):
+            for steps in _PILOT_STEPS:
+                self.advance(pilot, rng, steps)
+                heights[i] += _log_likelihood(pilot, self.problem.rows) / len(_PILOT_STEPS)
+        # Within one mode, the log likelihood has a variance of half the number of parameters.
+        noise = np.sqrt(
+            (pilots[0].loadings.size + 2 * len(self.spec.scale)) / 2 / len(_PILOT_STEPS)
+        )
+        return [pilots[i] for i in np.flatnonzero(heights > heights.max() - _RIVAL_GAP - 3 * noise)]
 
     def resume(self, values: Mapping[str, Any], rng: Generator) -> State:
         scale, sigma = self.spec.scale, values.get("sigma", self.spec.sigma.centre)
@@ -118,6 +148,14 @@ def _score_law(loadings: Array, variances: Array) -> tuple[Array, Array]:
     for f in range(len(precision)):
         precision[f, f] += 1
     return weighted, invert_lower(cholesky(precision))
+
+
+@jit
+def _log_likelihood(state: State, rows: int) -> float:
+    weighted, inverse = _score_law(state.loadings, state.sigma**2)
+    explained = (product(product(inverse, weighted), state.columns) ** 2).sum()
+    misfit = ((state.columns**2).sum(axis=1) / state.sigma**2).sum() - explained
+    return float(rows * (np.log(np.diag(inverse)).sum() - np.log(state.sigma).sum()) - misfit / 2)
 
 
 @jit

@@ -11,6 +11,7 @@ import factors
 import gp
 import mixtures
 import regression
+import structured
 import xarray as xr
 from arviz_stats import ess
 from systems import System, Workload
@@ -18,7 +19,13 @@ from threadpoolctl import threadpool_limits
 
 import bayeszoo as bz
 
-WORKLOADS = regression.WORKLOADS | mixtures.WORKLOADS | gp.WORKLOADS | factors.WORKLOADS
+WORKLOADS = (
+    regression.WORKLOADS
+    | mixtures.WORKLOADS
+    | gp.WORKLOADS
+    | factors.WORKLOADS
+    | structured.WORKLOADS
+)
 ROUNDS = 3
 LEAST_SECONDS = 1.0
 RESULTS = Path(__file__).with_name("results.json")

@@ -1,6 +1,6 @@
 """How it is computed: the sampling driver, the samplers, and prediction."""
 
-from . import classical, factors, gp, textbook
+from . import classical, factors, gp, structured, textbook
 from .convergence import diagnose
 from .custom import gibbs, model_data, name_of
 from .errors import SamplingError, SamplingWarning
@@ -35,6 +35,7 @@ __all__ = [
     "predict",
     "relabel",
     "sample",
+    "structured",
     "summary",
     "target",
     "textbook",

@@ -46,6 +46,9 @@ def predict(
 
     A regression gives `f`, without noise, and `y`, with it. A classifier gives `probability`.
     A mixture gives `density`, `log_density` and, unless `membership=False`, `membership`.
+    An HDP takes `groups=` or `new_group=True`, and a DDP `times=`; without them, new rows get a
+    density for every group or time. A factor model gives `scores`. An HMM gives `filtered`,
+    `smoothed` and `best_path`, takes `sequences=`, and forecasts `horizon=` steps.
     Named columns are matched by name. The model is not changed.
 
     A draw is one function across all rows. `joint=False` lets a Gaussian process draw each row

@@ -26,15 +26,23 @@ from .mixtures.gaussian import MixtureSpec, dpmm, gmm
 from .mixtures.processes import chinese_restaurant, cluster_count_prior, stick_breaking
 from .mixtures.random_measure import ProcessSpec, dirichlet_process
 from .mixtures.sticks import Sticks, log_gamma_draws
-from .priors import Prior
+from .priors import Prior, make_prior
 from .regression.linear import LinearSpec, lasso_regression, linear_regression, ridge_regression
 from .regression.logistic import LogisticSpec, logistic_regression
 from .regression.predictor import LinearPredictor
+from .structured.dirichlet import LEAST_SHAPE, raw_given_weights
+from .structured.forward import LEAST_WEIGHT
+from .structured.grouped import hdp_mixture
+from .structured.markov import hmm, infinite_hmm, read_sequences
+from .structured.spec import StructuredSpec, index_among
+from .structured.timed import ddp_mixture
 from .textbook.bivariate import BivariateSpec, bivariate_normal
 from .textbook.coin import CoinSpec, beta_bernoulli, polya_urn
 from .zoo_model import Spec, ZooModel
 
 __all__ = [
+    "LEAST_SHAPE",
+    "LEAST_WEIGHT",
     "STATIONARY",
     "Array",
     "Axes",
@@ -63,6 +71,7 @@ __all__ = [
     "ProcessSpec",
     "Spec",
     "Sticks",
+    "StructuredSpec",
     "Table",
     "Term",
     "ZooModel",
@@ -71,6 +80,7 @@ __all__ = [
     "chinese_restaurant",
     "cluster_count_prior",
     "datasets",
+    "ddp_mixture",
     "dirichlet_process",
     "dpmm",
     "factor_analysis",
@@ -78,15 +88,22 @@ __all__ = [
     "gmm",
     "gp_classification",
     "gp_regression",
+    "hdp_mixture",
+    "hmm",
     "ica",
+    "index_among",
+    "infinite_hmm",
     "lasso_regression",
     "linear_regression",
     "log_gamma_draws",
     "logistic_regression",
+    "make_prior",
     "one_of",
     "polya_urn",
     "positive_number",
     "ppca",
+    "raw_given_weights",
+    "read_sequences",
     "read_table",
     "require_room",
     "ridge_regression",

@@ -153,7 +153,9 @@ def test_pymc_and_arviz_work_on_our_model_and_fit(name):
 def test_predicts_and_plots(name):
     model = built(name)
     fit = quiet(model, draws=50, tune=20, chains=2)
-    for values in bz.predict(model, fit, random_seed=1).values():
+    for values in (
+        bz.predict(model, fit, random_seed=1).drop_vars("best_path", errors="ignore").values()
+    ):
         assert values.dims[:3] == ("chain", "draw", "obs")
         assert np.isfinite(values).all()
     figure = bz.plot(model, fit)

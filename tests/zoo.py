@@ -72,6 +72,26 @@ def mixed(rows, features=2, k=2):
     return 3 + sources @ rng.normal(size=(k, features)) + noise, sources
 
 
+def markov(steps, transition, means, sd=1.0):
+    """A sequence with Gaussian emissions, and its states."""
+    rng, states = np.random.default_rng(steps), np.zeros(steps, int)
+    bounds, points = np.cumsum(transition, axis=1)[:, :-1], rng.random(steps)
+    for t in range(1, steps):
+        states[t] = bounds[states[t - 1]].searchsorted(points[t])
+    centres = np.array(means, float)[states]
+    return centres + sd * rng.normal(size=centres.shape), states
+
+
+STICKY = [[0.85, 0.15], [0.2, 0.8]]
+EIGHT = [-2.1, -1.6, 1.9, -1.2, 0.1, 2.4, 2.7, 3.3]
+
+
+def with_gaps(X):
+    X = np.array(X)
+    X[2], X[4, 0], X[5, -1] = np.nan, np.nan, np.nan
+    return X
+
+
 GENERAL = ("mh", "independence_mh", "importance", "slice", "dynamic_importance")
 EVERY = ("gibbs", *GENERAL)
 # The last two cost the most, so each family runs them in one row only.
@@ -136,6 +156,15 @@ CASES = {
     "ppca": Case(lambda: models.ppca(factored(12, 20)[0], 2), ("gibbs",)),
     "factor-analysis": Case(lambda: models.factor_analysis(factored(80, 6)[0], 2), ("gibbs",)),
     "ica": Case(lambda: models.ica(mixed(200, 3)[0], 2), ("gibbs",)),
+    "hdp": Case(lambda: models.hdp_mixture(EIGHT, list("aaabbccd"), truncation=4), ("gibbs",)),
+    "ddp": Case(
+        lambda: models.ddp_mixture(EIGHT, [0, 0, 0, 1, 1, 3, 3, 3], truncation=4), ("gibbs",)
+    ),
+    "hmm": Case(
+        lambda: models.hmm(markov(60, STICKY, [0, 4])[0], 2, sequences=np.arange(60) // 30),
+        ("gibbs",),
+    ),
+    "infinite-hmm": Case(lambda: models.infinite_hmm(EIGHT, truncation=3), ("gibbs",)),
     "gda": Case(lambda: models.gda(*data("iris", "species")), ("exact",)),
     "gmm": Case(lambda: models.gmm(bz.datasets.load("faithful"), 2), ("gibbs",), quick=True),
     "gmm-overlapping": Case(
@@ -173,6 +202,16 @@ SMALL = {
     "ppca": lambda: models.ppca(few(5, 6), 2),
     "factor-analysis": lambda: models.factor_analysis(few(9, 5), 2),
     "ica": lambda: models.ica(few(12, 3), 2),
+    "hdp": lambda: models.hdp_mixture(
+        few(9), list("aaaabbbbc"), gamma=pm.Gamma.dist(4, 2), truncation=5
+    ),
+    "ddp": lambda: models.ddp_mixture(
+        few(9), [0, 0, 1, 1, 1, 3, 3, 4, 4], alpha=pm.Gamma.dist(4, 2), truncation=5
+    ),
+    "hmm": lambda: models.hmm(with_gaps(few(12, 2)), 2, sequences=np.arange(12) // 7),
+    "infinite-hmm": lambda: models.infinite_hmm(
+        with_gaps(few(12)), gamma=pm.Gamma.dist(4, 2), truncation=4
+    ),
     "gmm": lambda: models.gmm(few(10, 2), 2),
     "dpmm": lambda: models.dpmm(few(8)),
     "pitman-yor": lambda: models.dpmm(few(8, 2), discount=0.25, covariance="diag", truncation=12),

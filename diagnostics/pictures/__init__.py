@@ -11,6 +11,7 @@ from .distribution import draw_distribution
 from .factors import draw_loadings, draw_sources
 from .parts import Scene
 from .regression import draw_regression
+from .structured import draw_groups, draw_sequence, draw_times
 from .textbook import draw_location, draw_proportion
 
 if TYPE_CHECKING:
@@ -29,6 +30,9 @@ _BY_TASK = {
     "distribution": draw_distribution,
     "factors": draw_loadings,
     "sources": draw_sources,
+    "groups": draw_groups,
+    "times": draw_times,
+    "sequence": draw_sequence,
     "proportion": draw_proportion,
     "location": draw_location,
 }

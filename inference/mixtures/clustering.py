@@ -10,7 +10,6 @@ from bayeszoo.models import Array, require_room
 from ..engine import engine_class_for
 from ..stacks import Fit, to_tree
 from ..summaries import engine_and_posterior
-from .densities import MixtureDraws
 from .partitions import best_partition
 
 _MOST_DRAWS, _LEAST_DRAWS = 2000, 100
@@ -56,15 +55,15 @@ def clusters(
     Labels are drawn for up to 2,000 of the fit's draws, and fewer where there are many rows.
     """
     engine, posterior = engine_and_posterior(model, fit, "bz.clusters")
-    if model.spec.task != "clustering":
+    if not hasattr(engine, "mixture"):
         raise TypeError(
             f"bz.clusters needs a mixture, such as gmm or dpmm, not {model.spec.family}."
         )
     table, rng, tree = model.spec.table, np.random.default_rng(random_seed), to_tree(fit)
     if coclustering:
         require_room(2.0 * len(table.X) ** 2, "The co-clustering matrix", "Use `uncertainty`.")
-    mixture = MixtureDraws.of(engine.relabelled(posterior))
-    total, count = mixture.weights.shape
+    mixture = engine.mixture(posterior)
+    total, count = mixture.mu.shape[:2]
     wanted = np.clip(_MOST_LABELS // max(len(table.X), count**2), _LEAST_DRAWS, _MOST_DRAWS)
     some = mixture[np.unique(np.linspace(0, total - 1, wanted, dtype=int))]
     drawn = some.draw_labels(table.X, rng)[0]

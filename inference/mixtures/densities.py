@@ -65,7 +65,7 @@ class MixtureDraws:
 
 
 @jit
-def _gaussians(centre: Array, weights: Array, mu: Array, cov: Array) -> Gaussians:
+def gaussians_from(centre: Array, weights: Array, mu: Array, cov: Array) -> Gaussians:
     (count, size), width = mu.shape, cov.shape[2]
     out = new_gaussians(count, size, width)
     gap = np.empty((1, size))
@@ -89,7 +89,7 @@ def _evaluate(
     length, rows = tiles.shape[2], log_density.shape[1]
     odds, work = np.empty((weights.shape[1], length)), np.empty((3, length))
     for d in range(len(weights)):
-        gaussians = _gaussians(centre, weights[d], mu[d], cov[d])
+        gaussians = gaussians_from(centre, weights[d], mu[d], cov[d])
         for t in range(len(tiles)):
             weigh(tiles, t, gaussians, odds, work)
             for i in range(min(length, rows - t * length)):
@@ -107,7 +107,7 @@ def _draw_labels(
     odds, work = np.empty((weights.shape[1], length)), np.empty((3, length))
     for d in range(len(weights)):
         gaussians, is_empty = (
-            _gaussians(centre, weights[d], mu[d], cov[d]),
+            gaussians_from(centre, weights[d], mu[d], cov[d]),
             np.ones(len(odds), np.bool_),
         )
         for t in range(len(tiles)):

@@ -43,6 +43,10 @@ class FiniteMixtureEngine(Engine[MixtureSpec]):
     def builder(self, method: str) -> Callable[..., Kernel[Any]]:
         return partial(_SAMPLERS[method], self.spec)
 
+    def mixture(self, posterior: xr.Dataset) -> MixtureDraws:
+        """The relabelled draws, in the form that `bz.clusters` takes labels from."""
+        return MixtureDraws.of(self.relabelled(posterior))
+
     def predict(
         self, posterior: xr.Dataset, X: Any, rng: Generator, *, membership: bool = True
     ) -> xr.Dataset:

@@ -3,6 +3,9 @@
 A record is a row of numbers: the log weight or the size, the offset, and the factor.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
 
@@ -91,6 +94,18 @@ def _unpack(problem: Problem, root: Array, records: Array) -> tuple[Array, ...]:
                     entry += spread[0, j, i] * spread[0, first + m, i]
                 cov[r, j, m] = cov[r, first + m, j - first] = entry
     return mu, cov, raw, squares, below
+
+
+def gaussians_at(problem: Problem, values: Mapping[str, Any]) -> Gaussians:
+    """The components that one draw of the model's variables stands for, without their weights."""
+    diagonal = np.sqrt(values["bartlett_diagonal"])
+    factor, centre = diagonal[..., None], diagonal * problem.mean
+    if problem.width > 1:
+        factor = factor * np.eye(problem.width)
+        factor[:, *np.tril_indices(problem.width, -1)] = values["bartlett_below"]
+        centre = factor @ problem.mean
+    offset = centre + values["mu_raw"] / np.sqrt(problem.kappa)
+    return Gaussians(np.log(diagonal).sum(axis=1), offset, np.ascontiguousarray(factor))
 
 
 def stick_draws(sticks: Sticks, log_weights: Array, alpha: Array) -> Trace:

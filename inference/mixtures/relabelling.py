@@ -20,8 +20,27 @@ _VALUES_AT_ONCE = 2_000_000
 
 
 def relabelled(draws: xr.Dataset, *, by_weight: bool) -> xr.Dataset:
-    """Components are numbered by falling weight, or else by the mean of the first feature."""
-    mixture = MixtureDraws.of(draws)
+    return permuted(draws, sources_of(MixtureDraws.of(draws), by_weight=by_weight), ("component",))
+
+
+def permuted(draws: xr.Dataset, sources: Array, dims: tuple[str, ...]) -> xr.Dataset:
+    """Reorder each of `dims`, in every variable that has it."""
+    sources = sources.reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
+    moved: dict[object, xr.DataArray] = {}
+    index = (*np.ogrid[: sources.shape[0], : sources.shape[1], :1][:2], sources)
+    for name, variable in draws.items():
+        if variable.dims[:2] == ("chain", "draw"):
+            for axis in (variable.dims.index(dim) for dim in dims if dim in variable.dims):
+                values = moved.get(name, variable).values.swapaxes(2, axis)[index]
+                moved[name] = variable.copy(data=values.swapaxes(2, axis))
+    return draws.assign(moved)
+
+
+def sources_of(mixture: MixtureDraws, *, by_weight: bool) -> Array:
+    """For each draw, the component that takes each label.
+
+    Labels follow falling weight, or else the mean of the first feature.
+    """
     total = len(mixture.weights)
     some = mixture[np.unique(np.linspace(0, total - 1, _DRAWS_FOR_REFERENCE, dtype=int))]
     centre = np.median(np.einsum("dk,dkp->dp", some.weights, some.mu), axis=0)
@@ -34,14 +53,7 @@ def relabelled(draws: xr.Dataset, *, by_weight: bool) -> xr.Dataset:
 
     prices = _prices(reference, size)
     parts = np.array_split(np.arange(total), -(-total * prices.size // _VALUES_AT_ONCE))
-    sources = np.concatenate([_match(_moments(mixture[part], centre), prices) for part in parts])
-    sources = sources.reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
-    moved = {}
-    for name, variable in draws.items():
-        if variable.dims[:3] == ("chain", "draw", "component"):
-            index = np.ogrid[: sources.shape[0], : sources.shape[1], :1][:2]
-            moved[name] = variable.copy(data=variable.values[(*index, sources)])
-    return draws.assign(moved)
+    return np.concatenate([_match(_moments(mixture[part], centre), prices) for part in parts])
 
 
 def _moments(mixture: MixtureDraws, centre: Array) -> Array:

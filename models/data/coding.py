@@ -42,8 +42,9 @@ class Column:
             return [self.name]
         return [f"{self.name}={level}" for level in self.levels[self.has_reference :]]
 
-    def encode(self, column: pd.Series) -> Array:
+    def encode(self, column: pd.Series, *, gaps: bool = False) -> Array:
         absent = frames.is_absent(column, numeric=self.levels is None)
+        absent = absent & column.notna().to_numpy() if gaps else absent
         if absent.any():
             raise DataError(frames.absence_message(column, absent))
         if self.levels is None:
@@ -77,10 +78,10 @@ class Coding:
         """For each feature, whether it is a measured quantity rather than a dummy."""
         return np.array([c.levels is None for c in self.columns for _ in c.features])
 
-    def encode(self, frame: pd.DataFrame) -> Array:
-        return np.hstack([column.encode(frame[column.name]) for column in self.columns])
+    def encode(self, frame: pd.DataFrame, *, gaps: bool = False) -> Array:
+        return np.hstack([column.encode(frame[column.name], gaps=gaps) for column in self.columns])
 
-    def read(self, X: Any) -> tuple[Array, Array]:
+    def read(self, X: Any, *, gaps: bool = False) -> tuple[Array, Array]:
         """New rows as a (row, feature) matrix, with the rows' labels."""
         frame = frames.as_frame(X, "X")
         names = [column.name for column in self.columns]
@@ -96,7 +97,8 @@ class Coding:
                 f"{', '.join(names[:10])}. Rows are observations, so pass one row as [[...]]."
             )
         labels = np.arange(len(frame)) if frame.index.nlevels > 1 else frame.index.to_numpy()
-        return self.encode(pd.DataFrame({name: frames.tidy(frame[name]) for name in names})), labels
+        tidied = pd.DataFrame({name: frames.tidy(frame[name]) for name in names})
+        return self.encode(tidied, gaps=gaps), labels
 
 
 def _is_date(column: pd.Series) -> bool:

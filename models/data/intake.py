@@ -42,6 +42,12 @@ class Table:
             return replace(self, target=Labels(self.target.classes, frozen(values, np.int64)))
         return replace(self, target=frozen(values))
 
+    def filled(self) -> Self:
+        """The same rows, with each gap at its column's mean."""
+        return replace(
+            self, X=frozen(np.where(np.isnan(self.X), np.nanmean(self.X, axis=0), self.X))
+        )
+
     def rows_to_predict(self, X: Any) -> tuple[Array, Array]:
         """New rows, coded like the old, and their labels. `None` means the old rows."""
         return (self.X, self.rows) if X is None else self.coding.read(X)
@@ -54,11 +60,13 @@ def read_table(
     target: Literal["numbers", "classes"] | None = None,
     missing: Missing = "raise",
     categories: Literal["reference", "first_in_full", "refuse"] = "reference",
+    gaps: bool = False,
 ) -> Table:
     """Check and code a factory's data.
 
     A categorical predictor loses its first level to the intercept. A model without an intercept
-    asks for "first_in_full", so that no level is forced to zero.
+    asks for "first_in_full", so that no level is forced to zero. With `gaps`, a missing value
+    stays as NaN.
     """
     if missing not in ("raise", "drop"):
         raise DataError(f"missing must be 'raise' or 'drop', not {missing!r}.")
@@ -71,10 +79,12 @@ def read_table(
             "describes measurements only. Leave the column out."
         )
     if target is not None:
-        columns.append(_read_target(y, X, frame))
+        columns.append(read_beside(y, X, frame, "y"))
         numeric.append(target == "numbers" or pd.api.types.is_float_dtype(columns[-1].dtype))
 
-    keep = _complete_rows(columns, numeric, missing)
+    if gaps and (empty := [column.name for column in columns if column.isna().all()]):
+        raise DataError(f"Column {empty[0]!r} has only missing values.")
+    keep = np.ones(len(frame), bool) if gaps else _complete_rows(columns, numeric, missing)
     if not keep.all():
         columns = [column[keep] for column in columns]
 
@@ -88,7 +98,9 @@ def read_table(
     features = pd.Index(coding.features)
     if features.has_duplicates:
         raise DataError(f"Two features would be named {features[features.duplicated()][0]!r}.")
-    matrix = frozen(np.hstack([coder.encode(c) for coder, c in zip(coders, columns, strict=False)]))
+    matrix = frozen(
+        np.hstack([coder.encode(c, gaps=gaps) for coder, c in zip(coders, columns, strict=False)])
+    )
     rows = frozen(np.flatnonzero(keep), np.int64)
     if target is None:
         return Table(matrix, coding, rows)
@@ -97,18 +109,19 @@ def read_table(
     return Table(matrix, coding, rows, last.name, values)
 
 
-def _read_target(y: Any, X: Any, predictors: pd.DataFrame) -> pd.Series:
-    frame = frames.as_frame(y, "y")
+def read_beside(values: Any, X: Any, predictors: pd.DataFrame, role: str) -> pd.Series:
+    """One column, such as y, whose rows must be those of X."""
+    frame = frames.as_frame(values, role)
     if frame.shape[1] != 1:
-        raise DataError(f"y must be one column, but it has {frame.shape[1]}.")
+        raise DataError(f"{role} must be one column, but it has {frame.shape[1]}.")
     if len(frame) != len(predictors):
-        raise DataError(f"X has {len(predictors)} rows, but y has {len(frame)}.")
-    if not frames.has_index(y):
+        raise DataError(f"X has {len(predictors)} rows, but {role} has {len(frame)}.")
+    if not frames.has_index(values):
         frame = frame.set_axis(predictors.index)
     elif frames.has_index(X) and not frame.index.equals(predictors.index):
         raise DataError(
-            "X and y have different indexes, so their rows may not belong together. Align them "
-            "with y.loc[X.index], or pass y.to_numpy() to pair them by position."
+            f"X and {role} have different indexes, so their rows may not belong together. Align "
+            f"them with {role}.loc[X.index], or pass {role}.to_numpy() to pair them by position."
         )
     return frames.tidy(frame.iloc[:, 0])
 

@@ -13,7 +13,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.random import Generator
-from scipy import linalg, special
+from scipy import linalg
 
 from ..arrays import Array
 from ..data import Table
@@ -49,6 +49,11 @@ class Components:
     @property
     def has_correlations(self) -> bool:
         return self.size > 1 and not self.is_diagonal
+
+    @property
+    def signature(self) -> str:
+        """Of a row, given the factors and offsets."""
+        return f"{'(k,p,p)' if self.has_correlations else '(k,p)'},(k,p)->(p)"
 
     @cached_property
     def root(self) -> Array:
@@ -98,11 +103,11 @@ class Components:
         """Add the rows as `x`, with their labels summed out."""
 
         def logp(x: Any, log_weights: Any, *parameters: Any) -> Any:
-            return pt.logsumexp(log_weights + self._log_densities(x, *parameters), axis=-1)
+            return pt.logsumexp(log_weights + self.log_densities(x, *parameters), axis=-1)
 
         def random(log_weights: Array, *parameters: Array, rng: Generator, size: Any) -> Array:
-            weights = special.softmax(log_weights.ravel())
-            return self._draw(rng.choice(len(weights), size, p=weights), rng, *parameters)
+            noise = rng.gumbel(size=(*size, log_weights.shape[-1]))
+            return self.draw((log_weights + noise).argmax(axis=-1), rng, *parameters)
 
         self._observe("(k)", logp, random, log_weights, factor, offset)
 
@@ -110,22 +115,21 @@ class Components:
         """Add the rows as `x`, each from the component that its label names."""
 
         def logp(x: Any, labels: Any, *parameters: Any) -> Any:
-            densities = self._log_densities(x, *parameters)
+            densities = self.log_densities(x, *parameters)
             return (densities * pt.eq(labels[..., None], pt.arange(densities.shape[-1]))).sum(-1)
 
         def random(labels: Array, *parameters: Array, rng: Generator, size: Any) -> Array:
-            return self._draw(np.broadcast_to(labels, size), rng, *parameters)
+            return self.draw(np.broadcast_to(labels, size), rng, *parameters)
 
         self._observe("()", logp, random, labels, factor, offset)
 
     def _observe(self, first: str, logp: Any, random: Any, *parameters: Any) -> None:
-        factor = "(k,p,p)" if self.has_correlations else "(k,p)"
         pm.CustomDist(
-            "x", *parameters, logp=logp, random=random, signature=f"{first},{factor},(k,p)->(p)",
+            "x", *parameters, logp=logp, random=random, signature=f"{first},{self.signature}",
             observed=self.table.X, shape=self.table.X.shape, dims=("obs", "feature"),
         )  # fmt: skip
 
-    def _log_densities(self, x: Any, factor: Any, offset: Any) -> Any:
+    def log_densities(self, x: Any, factor: Any, offset: Any) -> Any:
         """(row, component). PyMC pads the parameters with leading axes of length one."""
         size = self.size
         inverse = linalg.solve_triangular(self.root, np.eye(size), lower=True)
@@ -139,7 +143,7 @@ class Components:
         constant = np.log(inverse.diagonal()).sum() - size / 2 * np.log(2 * np.pi)
         return constant + pt.log(diagonal).sum(axis=-1) - ((turned - offset) ** 2).sum(axis=-1) / 2
 
-    def _draw(self, labels: Array, rng: Generator, factor: Array, offset: Array) -> Array:
+    def draw(self, labels: Array, rng: Generator, factor: Array, offset: Array) -> Array:
         size = self.size
         noisy = offset.reshape(-1, size)[labels] + rng.standard_normal((*labels.shape, size))
         if self.has_correlations:

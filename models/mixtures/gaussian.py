@@ -116,7 +116,7 @@ def gmm(
     table = read_table(X, missing=missing, categories="refuse")
     if k > (distinct := len(np.unique(table.X, axis=0))):
         warn_about_data(f"k is {k}, for {distinct} distinct row(s). The rest follow the prior.")
-    components = _components(table, covariance, base, k)
+    components = read_components(table, covariance, base, k)
     return ZooModel(MixtureSpec("gmm", components, k, concentration))
 
 
@@ -155,11 +155,11 @@ def dpmm(
             f"The truncation at {sticks.truncation} binds under this prior, which expects rows on "
             "the last stick. Raise truncation, or use method='collapsed', which has none."
         )
-    components = _components(table, covariance, base, None)
+    components = read_components(table, covariance, base, None)
     return ZooModel(MixtureSpec("dpmm", components, sticks.truncation, sticks=sticks))
 
 
-def _components(table: Table, covariance: str, base: Any, k: int | None) -> Components:
+def read_components(table: Table, covariance: str, base: Any, k: int | None) -> Components:
     diagonal = one_of(covariance, "covariance", "full", "diag") == "diag"
     if base is None:
         base = base_for_clusters(table, k, diagonal=diagonal)

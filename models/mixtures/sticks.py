@@ -78,17 +78,19 @@ class Sticks:
         ]
 
 
-def read_alpha(alpha: PriorLike) -> Prior:
+def read_alpha(alpha: PriorLike, name: str = "alpha") -> Prior:
     if alpha is None:
         return make_prior("Gamma", alpha=2.0, beta=4.0)
-    prior = alpha if isinstance(alpha, Prior) else read_prior(alpha, "alpha", positive=True)
+    prior = alpha if isinstance(alpha, Prior) else read_prior(alpha, name, positive=True)
     if prior.is_improper:
-        raise DataError("A flat prior on alpha gives no posterior. Use one such as pm.Gamma.dist.")
+        raise DataError(
+            f"A flat prior on {name} gives no posterior. Use one such as pm.Gamma.dist."
+        )
     values, masses = prior.quadrature()
     if masses[(values < 1e-300) | (values > 1e12)].sum() > 0.001:
         raise DataError(
-            "The prior on alpha has mass below 1e-300 or above 1e12, where no sampler can follow "
-            "it. Use a firmer one, such as pm.Gamma.dist(1, 1)."
+            f"The prior on {name} has mass below 1e-300 or above 1e12, where no sampler can "
+            "follow it. Use a firmer one, such as pm.Gamma.dist(1, 1)."
         )
     return prior
 

@@ -1,0 +1,53 @@
+"""The workloads of mixtures by group, by time and along a sequence."""
+
+from functools import cache
+
+import numpy as np
+import pymc as pm
+from systems import against_nutpie
+
+import bayeszoo as bz
+
+_MEANS = np.array([-5.0, 0.0, 5.0])
+
+
+def _rows(weights: np.ndarray, each: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(7)
+    labels = np.concatenate([rng.choice(3, each, p=row / row.sum()) for row in weights])
+    return rng.normal(_MEANS[labels]), np.arange(len(labels)) // each
+
+
+def _sequence(steps: int) -> np.ndarray:
+    rng = np.random.default_rng(7)
+    return rng.normal(_MEANS[rng.choice(3, steps, p=[0.9, 0.05, 0.05]).cumsum() % 3])
+
+
+@cache
+def hdp() -> pm.Model:
+    return bz.models.hdp_mixture(*_rows(1.0 - np.eye(3), 30), truncation=6)
+
+
+@cache
+def ddp() -> pm.Model:
+    rise = np.linspace(0, 1, 6)
+    return bz.models.ddp_mixture(
+        *_rows(np.column_stack([1 - rise, 0 * rise + 1, rise]), 15), truncation=6
+    )
+
+
+@cache
+def hmm() -> pm.Model:
+    return bz.models.hmm(_sequence(500), 3)
+
+
+@cache
+def infinite_hmm() -> pm.Model:
+    return bz.models.infinite_hmm(_sequence(100), truncation=6)
+
+
+WORKLOADS = {
+    "hdp": against_nutpie("HDP mixture, 3 groups of 30, L=6", hdp, peer_draws=2000),
+    "ddp": against_nutpie("DDP mixture, 6 times of 15, L=6", ddp, peer_draws=2000),
+    "hmm": against_nutpie("HMM, 500 steps, k=3", hmm),
+    "infinite-hmm": against_nutpie("Infinite HMM, 100 steps, L=6", infinite_hmm, peer_draws=2000),
+}

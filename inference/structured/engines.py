@@ -1,0 +1,190 @@
+"""Relabelling and checks for all structured mixtures, and predictions by group and by time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.random import Generator
+from scipy.special import softmax
+
+from bayeszoo.models import (
+    LEAST_SHAPE,
+    Array,
+    DataError,
+    StructuredSpec,
+    index_among,
+    log_gamma_draws,
+    require_room,
+)
+
+from ..engine import Engine
+from ..errors import Finding
+from ..kernel import Kernel
+from ..mixtures.densities import MixtureDraws
+from ..mixtures.relabelling import permuted, sources_of
+from ..results import SAMPLE_DIMS, arrays_of, predictions
+from .draws import StructuredDraws
+from .gibbs import StructuredGibbs
+
+_CONCENTRATIONS = ("alpha", "gamma", "timescale", "stickiness")
+_PROBES, _MOST_ROWS = 10, 2000
+_MOST_SHARE_USED = 2 / 3
+
+
+class StructuredEngine(Engine[StructuredSpec]):
+    needs: ClassVar[tuple[str, ...]] = ("weights", "mu", "cov")
+    label_dims: ClassVar[tuple[str, ...]] = ("component",)
+    has_limit: ClassVar[bool] = True
+
+    def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
+        return StructuredGibbs(self.spec, rng)
+
+    def mixture(self, posterior: xr.Dataset) -> StructuredDraws:
+        return StructuredDraws.of(self.relabelled(posterior), self.spec.contexts)
+
+    @classmethod
+    def shares(cls, draws: xr.Dataset, sizes: Array | None = None) -> Array:
+        """(chain, draw, component): the share of rows expected, for contexts of these sizes."""
+        return np.asarray(np.average(arrays_of(draws, "weights")[0], axis=2, weights=sizes))
+
+    @classmethod
+    def relabelled(cls, draws: xr.Dataset) -> xr.Dataset:
+        if draws.attrs.get("relabelled"):
+            return draws
+        weights = ((*SAMPLE_DIMS, cls.label_dims[0]), cls.shares(draws))
+        mixture = MixtureDraws.of(draws[["mu", "cov"]].assign(weights=weights))
+        sources = sources_of(mixture, by_weight=cls.has_limit)
+        return permuted(draws, sources, cls.label_dims).assign_attrs(relabelled=1)
+
+    @classmethod
+    def stored(cls, draws: xr.Dataset) -> xr.Dataset:
+        return cls.relabelled(draws)
+
+    @classmethod
+    def _expected_rows(cls, draws: xr.Dataset, fit: xr.DataTree) -> Array:
+        sizes = np.bincount(np.asarray(fit["constant_data/context"]))
+        return np.asarray(sizes.sum() * cls.shares(draws, sizes))
+
+    @classmethod
+    def reported(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:
+        """Leaves out the components that are worth less than half a row in most draws."""
+        draws = cls.relabelled(draws)
+        hidden = [name for name in map(str, draws) if name.endswith("_raw") or "bartlett" in name]
+        rows = np.median(cls._expected_rows(draws, fit), axis=(0, 1))
+        is_shown = rows >= min(0.5 * cls.has_limit, rows.max())
+        return draws.drop_vars(hidden).isel(dict.fromkeys(cls.label_dims, is_shown))
+
+    @classmethod
+    def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:
+        """The concentrations, the log likelihood, and the log density of ten rows."""
+        rows, contexts = (
+            np.asarray(fit["observed_data/x"]),
+            np.asarray(fit["constant_data/context"]),
+        )
+        some = np.arange(len(rows))
+        some = some[:_MOST_ROWS] if "transition" in draws else some[:: -(-len(rows) // _MOST_ROWS)]
+        seen = np.flatnonzero(~np.isnan(rows[some]).all(axis=1))
+        probes = np.unique(
+            seen[np.linspace(0, len(seen) - 1, _PROBES * bool(len(seen)), dtype=int)]
+        )
+        parts = StructuredDraws.of(draws, contexts[some]).parts(len(some))
+        logs = (part.evaluate(rows[some])[0] for part in parts)
+        table = np.vstack([np.column_stack([log.sum(axis=1), log[:, probes]]) for log in logs])
+        table = table.reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
+        return draws[[name for name in _CONCENTRATIONS if name in draws]].assign(
+            log_likelihood=(SAMPLE_DIMS, table[..., 0]),
+            log_density=xr.DataArray(table[..., 1:], {"row": some[probes]}, (*SAMPLE_DIMS, "row")),
+        )
+
+    @classmethod
+    def findings(cls, draws: xr.Dataset, fit: xr.DataTree) -> Iterator[Finding]:
+        if not cls.has_limit or "constant_data" not in fit.children:
+            return
+        name, count = cls.label_dims[0], draws.sizes[cls.label_dims[0]]
+        used = -np.expm1(-cls._expected_rows(draws, fit)).sum(axis=-1).mean()
+        if used > _MOST_SHARE_USED * count:
+            yield Finding(
+                "truncation",
+                f"The truncation at {count} binds: about {used:.1f} {name}s are in use, and the "
+                "weak limit needs many to spare.",
+                "Raise truncation.",
+            )
+
+    def _densities(
+        self, posterior: xr.Dataset, X: Any, given: Any, dim: str, membership: bool
+    ) -> xr.Dataset:
+        """At each row's own context, or at every context if new rows come with none."""
+        posterior, spec = self.relabelled(posterior), self.spec
+        rows, labels = spec.table.rows_to_predict(X)
+        coords: dict[str, Any] = {"obs": labels}
+        if given is not None:
+            contexts = self._contexts(given, len(rows), dim)
+        elif X is None:
+            contexts = spec.contexts
+        else:
+            contexts, membership = np.tile(np.arange(len(spec.levels)), len(rows)), False
+            rows, coords[dim] = rows.repeat(len(spec.levels), axis=0), posterior[dim].values
+        shape = (posterior.sizes["chain"], posterior.sizes["draw"], *map(len, coords.values()))
+        advice = "Pass fewer rows, fit.isel(draw=...) or membership=False, or use bz.clusters."
+        require_room((2.0 + membership * spec.count) * np.prod(shape), "These predictions", advice)
+        mixture = replace(self.mixture(posterior), contexts=contexts)
+        log_density, shares = mixture.evaluate(rows, filtered=membership)
+        arrays = {
+            "density": np.exp(log_density).reshape(shape),
+            "log_density": log_density.reshape(shape),
+        }
+        if membership:
+            arrays["membership"], coords["component"] = (
+                shares.reshape(*shape, -1),
+                np.arange(spec.count),
+            )
+        return predictions(posterior, coords, **arrays)
+
+    def _contexts(self, given: Any, rows: int, dim: str) -> Array:
+        column = pd.Series([given] * rows if np.ndim(given) == 0 else given)
+        if len(column) != rows:
+            raise DataError(f"There are {rows} rows, but {len(column)} {dim}s.")
+        levels = self.spec.levels
+        if isinstance(levels[0], np.datetime64):
+            column = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+            levels = tuple(map(pd.Timestamp, levels))
+        contexts = index_among(levels, column)
+        if (contexts < 0).any():
+            advice = " For a group that it has not seen, pass new_group=True." * (dim == "group")
+            raise DataError(
+                f"The model has no {dim} {column.tolist()[contexts.argmin()]!r}.{advice}"
+            )
+        return contexts
+
+
+class GroupedEngine(StructuredEngine):
+    families = ("hdp_mixture",)
+
+    def predict(
+        self, posterior: xr.Dataset, X: Any, rng: Generator, *, groups: Any = None,
+        new_group: bool = False, membership: bool = True,
+    ) -> xr.Dataset:  # fmt: skip
+        if new_group:
+            if groups is not None:
+                raise ValueError("Pass groups or new_group=True, not both.")
+            posterior, groups = self.relabelled(posterior), self.spec.levels[0]
+            shape = posterior["shared_weights"] * posterior.get(
+                "alpha", float(self.spec.alpha.centre)
+            )
+            fresh = softmax(log_gamma_draws(shape.values + LEAST_SHAPE, rng), axis=-1)
+            weights = (posterior["weights"].dims, fresh[:, :, None])
+            posterior = posterior.drop_dims("group").assign(weights=weights)
+        return self._densities(posterior, X, groups, "group", membership)
+
+
+class TimedEngine(StructuredEngine):
+    families = ("ddp_mixture",)
+
+    def predict(
+        self, posterior: xr.Dataset, X: Any, rng: Generator, *, times: Any = None,
+        membership: bool = True,
+    ) -> xr.Dataset:  # fmt: skip
+        return self._densities(posterior, X, times, "time", membership)

@@ -1,0 +1,1 @@
+"""Mixtures whose weights depend on a group, a time, or the state before."""

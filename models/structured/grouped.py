@@ -1,0 +1,91 @@
+"""The hierarchical Dirichlet process mixture."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from ..arguments import whole_number
+from ..data import Missing, frames, read_table
+from ..mixtures.base import NormalInverseWishart
+from ..mixtures.gaussian import read_components
+from ..priors import Prior, PriorLike, make_prior
+from ..zoo_model import ZooModel
+from .dirichlet import declare_dirichlet
+from .spec import StructuredSpec, index_among, read_context, read_positive
+
+DEFAULT_GAMMA = make_prior("Gamma", alpha=2.0, beta=4.0)
+DEFAULT_ALPHA = make_prior("Gamma", alpha=2.0, beta=1.0)
+
+
+def declare_shared(gamma: Prior, count: int, dim: str) -> Any:
+    log_shared = declare_dirichlet("shared_raw", gamma.declare("gamma") / count, (dim,))
+    return pm.Deterministic("shared_weights", pt.exp(log_shared), dims=dim)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedSpec(StructuredSpec):
+    task: ClassVar[str] = "groups"
+    gamma: Prior
+
+    def declare(self) -> None:
+        pm.modelcontext(None).add_coords({"group": self.levels, "component": np.arange(self.count)})
+        shape = self.alpha.declare("alpha") * declare_shared(self.gamma, self.count, "component")
+        log_weights = declare_dirichlet("weights_raw", shape, ("group", "component"))
+        pm.Deterministic("weights", pt.exp(log_weights), dims=("group", "component"))
+        by_row = log_weights[self.declare_contexts()]
+        self.components.observe_mixture(by_row, *self.components.declare("component"))
+
+    def describe(self) -> list[str]:
+        return self.outline(
+            "group",
+            self.gamma.describe("gamma"),
+            self.alpha.describe("alpha"),
+            f"shared_weights ~ Dirichlet(gamma / {self.count}), over {self.count} components",
+            "weights[group] ~ Dirichlet(alpha·shared_weights)",
+            "x ~ Σ weights[group, j]·Normal(mu[j], cov[j])",
+        )
+
+
+def hdp_mixture(
+    X: Any,
+    groups: Any,
+    *,
+    alpha: PriorLike = None,
+    gamma: PriorLike = None,
+    truncation: int = 20,
+    covariance: Literal["full", "diag"] = "full",
+    base: NormalInverseWishart | None = None,
+    missing: Missing = "raise",
+) -> ZooModel:
+    """Groups that share Gaussian components, each with weights of its own (Teh and others, 2006).
+
+    This is the weak limit with L = `truncation` components, which tends to the HDP as L grows:
+
+        gamma ~ Gamma(2, rate 4), and alpha ~ Gamma(2, rate 1)
+        shared_weights ~ Dirichlet(gamma / L, ..., gamma / L)
+        weights[g] ~ Dirichlet(alpha·shared_weights), for each group g
+        mu[j], cov[j] ~ base
+        X[i] ~ Σ weights[groups[i], j]·Normal(mu[j], cov[j])
+
+    Parameters
+    ----------
+    groups
+        A label for each row.
+    gamma, alpha
+        Numbers, or priors. A larger `gamma` gives more clusters, and a larger `alpha` makes the
+        groups more alike.
+    covariance, base
+        As in `dpmm`.
+    """
+    table = read_table(X, missing=missing, categories="refuse")
+    column = read_context(groups, "groups", X, table.rows)
+    levels = frames.distinct_values(column)
+    spec = GroupedSpec(
+        "hdp_mixture", table, read_components(table, covariance, base, None),
+        whole_number(truncation, "truncation", 2), index_among(levels, column), levels,
+        read_positive(alpha, "alpha", DEFAULT_ALPHA), read_positive(gamma, "gamma", DEFAULT_GAMMA),
+    )  # fmt: skip
+    return ZooModel(spec)

@@ -1,0 +1,75 @@
+"""What mixtures with structure share: components, and a context for each row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from ..arrays import Array, frozen
+from ..data import Table, frames
+from ..data.intake import read_beside
+from ..errors import DataError
+from ..mixtures.components import Components
+from ..mixtures.sticks import read_alpha
+from ..priors import Prior, PriorLike
+from ..zoo_model import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class StructuredSpec(Spec):
+    """Row i belongs to the group, time or sequence `levels[contexts[i]]`.
+
+    `table` keeps its gaps as NaN, and that of `components` has them filled.
+    """
+
+    general_methods: ClassVar[tuple[str, ...]] = ()
+    family: str
+    table: Table
+    components: Components
+    count: int
+    contexts: Array
+    levels: tuple[Any, ...]
+    alpha: Prior
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        return ("gibbs",)
+
+    def declare_contexts(self) -> Any:
+        pm.modelcontext(None).add_coord("obs", self.table.rows)
+        return pm.Data("context", self.contexts.copy(), dims="obs")
+
+    def with_data(self, observed: Mapping[str, Any]) -> Self:
+        table = replace(
+            self.table, X=frozen(np.where(np.isnan(self.table.X), np.nan, observed["x"]))
+        )
+        return replace(self, table=table, components=replace(self.components, table=table.filled()))
+
+    def outline(self, contexts: str, *process: str) -> list[str]:
+        rows, features = self.table.X.shape
+        return [
+            f"{self.family}: {rows} rows, {features} feature(s), {len(self.levels)} {contexts}(s)",
+            f"mu, cov ~ {self.components.base}" + ", cov diagonal" * self.components.is_diagonal,
+            *process,
+        ]
+
+
+def read_context(values: Any, role: str, X: Any, kept: Array | None = None) -> pd.Series:
+    """One value for each row of X, or for those that are `kept`. None may be missing."""
+    column = read_beside(values, X, frames.as_frame(X, "X"), role)
+    column = column if kept is None else column.iloc[kept]
+    if (absent := column.isna().to_numpy()).any():
+        raise DataError(frames.absence_message(column, absent))
+    return column
+
+
+def read_positive(given: PriorLike, name: str, default: Prior) -> Prior:
+    return default if given is None else read_alpha(given, name)
+
+
+def index_among(levels: tuple[Any, ...], column: pd.Series) -> Array:
+    """The position of each value in `levels`, or −1."""
+    return frozen(pd.Index(levels, dtype=object).get_indexer(column.astype(object)), np.int64)

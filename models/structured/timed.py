@@ -1,0 +1,152 @@
+"""The dependent Dirichlet process mixture, whose weights move over time."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from numpy.random import Generator
+from scipy import special
+
+from ..arguments import whole_number
+from ..arrays import Array, frozen
+from ..data import Missing, frames, read_table
+from ..errors import DataError
+from ..mixtures.base import NormalInverseWishart
+from ..mixtures.gaussian import read_components
+from ..mixtures.sticks import log_gamma_draws
+from ..priors import Prior, PriorLike, make_prior
+from ..zoo_model import ZooModel
+from .dirichlet import log_weights_of, raw_logp, raw_of, raw_start
+from .grouped import DEFAULT_GAMMA
+from .spec import StructuredSpec, read_context, read_positive
+
+_MOST_TIMES = 500
+
+
+@dataclass(frozen=True, eq=False)
+class TimedSpec(StructuredSpec):
+    """`steps[t]` is the time from level t to the next."""
+
+    task: ClassVar[str] = "times"
+    timescale: Prior
+    steps: Array
+
+    def declare(self) -> None:
+        pm.modelcontext(None).add_coords({"time": self.levels, "component": np.arange(self.count)})
+        hyper, dims = (
+            (self.alpha.declare("alpha"), self.timescale.declare("timescale")),
+            ("time", "component"),
+        )
+        raw = pm.CustomDist(
+            "weights_raw", *hyper, logp=self._logp, random=self._random, support_point=self._start,
+            shape=(len(self.levels), self.count), dims=dims,
+        )  # fmt: skip
+        log_weights = log_weights_of(raw, self._shapes(raw, *hyper))
+        pm.Deterministic("weights", pt.exp(log_weights), dims=dims)
+        by_row = log_weights[self.declare_contexts()]
+        self.components.observe_mixture(by_row, *self.components.declare("component"))
+
+    def _carried(self, alpha: Any, timescale: Any, xp: Any = pt) -> Any:
+        return alpha.sum() / xp.expm1(xp.minimum(self.steps / timescale.sum(), 600))
+
+    def _shapes(self, raw: Any, alpha: Any, timescale: Any) -> Any:
+        """Each time's Dirichlet parameters, which follow from the weights at the time before."""
+
+        def following(raw: Any, carried: Any, shape: Any, first: Any) -> Any:
+            return first + carried * pt.exp(log_weights_of(raw, shape))
+
+        first = pt.ones(self.count) * alpha.sum() / self.count
+        sequences = [raw[:-1], self._carried(alpha, timescale)]
+        later = pytensor.scan(following, sequences, first, first, return_updates=False)
+        return pt.concatenate([first[None], later])
+
+    def _logp(self, raw: Any, alpha: Any, timescale: Any) -> Any:
+        return raw_logp(raw, self._shapes(raw, alpha, timescale))
+
+    def _start(self, _: Any, size: Any, alpha: Any, timescale: Any) -> Any:
+        totals = alpha.sum() + pt.concatenate([[0.0], self._carried(alpha, timescale)])
+        return raw_start(totals[:, None] / np.full(self.count, self.count))
+
+    def _random(self, alpha: Array, timescale: Array, rng: Generator, size: Any) -> Array:
+        weights, raws = np.zeros(self.count), []
+        for carried in (0.0, *self._carried(alpha, timescale, np)):
+            shape = alpha.sum() / self.count + carried * weights
+            log_gammas = log_gamma_draws(shape, rng)
+            weights = special.softmax(log_gammas)
+            raws.append(raw_of(log_gammas, shape))
+        return np.array(raws)
+
+    def describe(self) -> list[str]:
+        return self.outline(
+            "time",
+            self.alpha.describe("alpha"),
+            self.timescale.describe("timescale"),
+            f"weights[t] ~ Dirichlet(alpha / {self.count} + weights[t − 1]·alpha / "
+            f"(exp(step / timescale) − 1)), over {self.count} components",
+            "x ~ Σ weights[time, j]·Normal(mu[j], cov[j])",
+        )
+
+
+def ddp_mixture(
+    X: Any,
+    times: Any,
+    *,
+    alpha: PriorLike = None,
+    timescale: PriorLike = None,
+    truncation: int = 20,
+    covariance: Literal["full", "diag"] = "full",
+    base: NormalInverseWishart | None = None,
+    missing: Missing = "raise",
+) -> ZooModel:
+    """Gaussian clusters that stay in place, and appear and fade over time.
+
+    The construction is an autoregressive Dirichlet process, G[t] ~ DP(alpha·base + c·G[t − 1]), in
+    its weak limit with L = `truncation` components. With `step` the time since the one before:
+
+        alpha ~ Gamma(2, rate 4), and timescale ~ LogNormal(log(span of the times), 1.5)
+        c = alpha / (exp(step / timescale) − 1), and 0 at the first time
+        weights[t] ~ Dirichlet(alpha / L + c·weights[t − 1])
+        mu[j], cov[j] ~ base
+        X[i] ~ Σ weights[times[i], j]·Normal(mu[j], cov[j])
+
+    So a cluster is expected to keep exp(−step / timescale) of its weight, and new ones the rest.
+
+    Parameters
+    ----------
+    times
+        A number or a date for each row, in any order and at any spacing.
+    alpha, timescale
+        Numbers, or priors. `timescale` is in the units of `times`, or in days for dates.
+    covariance, base
+        As in `dpmm`.
+    """
+    table = read_table(X, missing=missing, categories="refuse")
+    column = read_context(times, "times", X, table.rows)
+    if (absent := frames.is_absent(column, numeric=True)).any():
+        raise DataError(frames.absence_message(column, absent))
+    days, first, contexts = np.unique(frames.as_numbers(column), True, True)
+    if len(days) < 2:
+        raise DataError("All the rows have one time, so nothing can move. Use dpmm.")
+    if len(days) > _MOST_TIMES:
+        raise DataError(
+            f"There are {len(days)} different times, above the limit of {_MOST_TIMES}. Each has "
+            "weights of its own, so round them to weeks, months or the like."
+        )
+    is_date = pd.api.types.is_datetime64_any_dtype(column.dtype)
+    levels = (
+        pd.to_datetime(column.iloc[first], utc=True).dt.tz_localize(None).to_numpy()
+        if is_date
+        else days
+    )
+    slow = make_prior("LogNormal", mu=np.log(np.ptp(days)), sigma=1.5)
+    spec = TimedSpec(
+        "ddp_mixture", table, read_components(table, covariance, base, None),
+        whole_number(truncation, "truncation", 2), frozen(contexts, np.int64), tuple(levels),
+        read_positive(alpha, "alpha", DEFAULT_GAMMA), read_positive(timescale, "timescale", slow),
+        frozen(np.diff(days)),
+    )  # fmt: skip
+    return ZooModel(spec)

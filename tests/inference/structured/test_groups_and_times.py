@@ -1,0 +1,184 @@
+"""The HDP and the DDP against the truth, and against their labels summed out by brute force."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+import bayeszoo as bz
+from bayeszoo.inference.structured import gibbs
+from oracles import assert_mean, quiet
+from zoo import STICKY, markov
+
+SAMPLE = ("chain", "draw")
+MEANS = np.array([-6.0, 0.0, 6.0])
+FEW, CONTEXTS = np.array([-1.5, 1.0, -1.0, 2.0, 2.4]), np.array([0, 0, 1, 1, 2])
+BASE = bz.models.NormalInverseWishart(0, 0.25, 4, 2)
+
+
+def simulate(weights, each):
+    rng = np.random.default_rng(0)
+    labels = np.concatenate([rng.choice(3, each, p=row / np.sum(row)) for row in weights])
+    return rng.normal(MEANS[labels]), np.arange(len(labels)) // each
+
+
+def by_mean(fit):
+    """The mean weights of the three largest components, from left to right."""
+    means = fit.posterior.mean(SAMPLE)
+    return means["weights"].values[:, np.argsort(means["mu"].values[:3, 0])]
+
+
+def evidence(x):
+    if not len(x):
+        return 1.0
+    return stats.multivariate_t(np.zeros(len(x)), (np.eye(len(x)) + 4) / 2, 4).pdf(x)
+
+
+def dirichlet(shape, rng):
+    return special.softmax(stats.loggamma.rvs(shape + 1e-100, random_state=rng), axis=-1)
+
+
+def prior_and_model(family, rng, size):
+    """Prior draws of the concentrations and of each row of weights, and the same as a model."""
+    alpha, other = rng.gamma(4, 1 / 2, (2, size, 1))
+    prior, options = pm.Gamma.dist(4, 2), {"truncation": 3, "base": BASE}
+    if family == "ddp":
+        table = [dirichlet(alpha / 3 * np.ones(3), rng)]
+        for step in (1, 2):
+            table.append(dirichlet(alpha / 3 + table[-1] * alpha / np.expm1(step / other), rng))
+        times = np.array([0, 1, 3])[CONTEXTS]
+        model = bz.models.ddp_mixture(FEW, times, alpha=prior, timescale=prior, **options)
+        return {"alpha": alpha, "timescale": other}, table, model
+    shape, hyper = alpha * dirichlet(other / 3 * np.ones(3), rng), {"alpha": alpha, "gamma": other}
+    options |= {"alpha": prior, "gamma": prior}
+    if family == "hdp":
+        return (
+            hyper,
+            [dirichlet(shape, rng) for _ in range(3)],
+            bz.models.hdp_mixture(FEW, CONTEXTS, **options),
+        )
+    hyper["stickiness"] = sticky = rng.gamma(4, 1 / 2, (size, 1))
+    table = [dirichlet(shape + sticky * own, rng) for own in np.eye(4, 3)]
+    return hyper, table, bz.models.infinite_hmm(FEW, stickiness=prior, **options)
+
+
+def without_the_sweep(kernel, state, rng, steps):
+    problem, layout, scheme, weights = state.problem, kernel.layout, kernel.scheme, state.weights
+    clusters, counts = gibbs.Clusters.empty(problem, 3 + gibbs.SPARE_SLOTS), 0 * weights.shapes
+    occupied, hyper = np.empty(steps), np.empty((steps, 3))
+    for step in range(steps):
+        gibbs._recount(problem, layout, clusters, state.labels, counts)
+        gibbs.split_or_merge(problem, layout, scheme, clusters, weights, state.labels, counts, rng)
+        gibbs._recount(problem, layout, clusters, state.labels, counts)
+        gibbs.draw_weights(scheme, weights, counts, rng)
+        occupied[step], hyper[step] = len(set(state.labels)), weights.hyper
+    return {"n_clusters": occupied, "hyper": hyper}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["hdp", "ddp", "markov"])
+@pytest.mark.parametrize("only_split_merge", [False, True])
+def test_matches_every_labelling_summed_over_prior_draws(family, only_split_merge):
+    hyper, table, model = prior_and_model(family, np.random.default_rng(0), 100_000)
+    masses = np.zeros((3, 100_000))
+    for z in map(np.array, product(range(3), repeat=len(FEW))):
+        rows = [3, *z[:-1]] if family == "markov" else CONTEXTS
+        chance = np.prod([table[r][:, k] for r, k in zip(rows, z, strict=True)], axis=0)
+        masses[len(set(z)) - 1] += chance * np.prod([evidence(FEW[z == k]) for k in range(3)])
+    rng = np.random.default_rng(1)
+    kernel = gibbs.StructuredGibbs(model.spec, rng)
+    state = kernel.start(rng, 0)
+    trace = kernel.advance(state, rng, 100_000)
+    if only_split_merge:  # A wrong move could hide behind the sweep of the labels.
+        trace = without_the_sweep(kernel, state, rng, 20_000)
+    total = masses.sum(axis=0)
+    pairs = [(trace["n_clusters"] == k + 1, masses[k]) for k in range(3)]
+    pairs += [(trace["hyper"][:, i], total * v[:, 0]) for i, v in enumerate(hyper.values())]
+    for ours, weighted in pairs:
+        expected = weighted.sum() / total.sum()
+        assert_mean(
+            ours[None, 100:], expected, np.linalg.norm(weighted - expected * total) / total.sum()
+        )
+
+
+def test_the_hdp_finds_which_groups_share_which_clusters():
+    truth = np.array([[1, 1, 0], [0, 1, 1], [1, 0, 1], [0, 0, 1]])
+    x, groups = simulate(truth, 60)
+    model = bz.models.hdp_mixture([*x, 6.2], [*np.array(list("abcd"))[groups], "single"])
+    fit = quiet(model)
+    assert not bz.diagnose(fit)
+    assert_array_equal(by_mean(fit)[:4] > 0.05, truth)
+    assert by_mean(fit)[4].argmax() == 2
+    assert len(np.unique(bz.clusters(model, fit)["labels"])) == 3
+
+    grid, fit = np.linspace(-40, 40, 401), fit.isel(draw=slice(200))
+    every = bz.predict(model, fit, grid)["density"]
+    assert_allclose(every.mean(SAMPLE).sum("obs") * 0.2, 1, atol=0.01)
+    assert_allclose(every.sel(group="b"), bz.predict(model, fit, grid, groups="b")["density"])
+    new = bz.predict(model, fit, [0.0], new_group=True, random_seed=0)["density"][..., 0]
+    mu, cov, shared = (fit.posterior[n].values.squeeze() for n in ("mu", "cov", "shared_weights"))
+    assert_mean(new - (shared * stats.norm.pdf(0, mu, np.sqrt(cov))).sum(axis=-1), 0)
+    with pytest.raises(bz.DataError, match=r"no group 'z'.*new_group"):
+        bz.predict(model, fit, [0.0], groups="z")
+
+
+def test_the_ddp_tracks_a_birth_and_a_death():
+    t = np.arange(12)
+    x, times = simulate(np.column_stack([(7 - t).clip(0, 3), 3 + 0 * t, (t - 4).clip(0, 3)]), 40)
+    months = pd.date_range("2020-01-01", periods=12, freq="MS")
+    model = bz.models.ddp_mixture(x[::-1], months[times][::-1])
+    fit = quiet(model)
+    dying, _, born = by_mean(fit).T
+    assert dying[:5].min() > 0.3 > 0.05 > dying[8:].max()
+    assert born[8:].min() > 0.3 > 0.05 > born[:4].max()
+    density = bz.predict(model, fit, [6.0])["density"]
+    assert_allclose(
+        density.sel(time="2020-12-01"), bz.predict(model, fit, [6.0], times="2020-12-01")["density"]
+    )
+
+
+FACTORIES = {
+    "hdp": lambda x: bz.models.hdp_mixture(x, np.arange(len(x)) % 3),
+    "ddp": lambda x: bz.models.ddp_mixture(x, np.arange(len(x)) % 3),
+    "hmm": lambda x: bz.models.hmm(x, 2),
+    "infinite": bz.models.infinite_hmm,
+}
+
+
+@pytest.mark.parametrize("build", FACTORIES.values(), ids=FACTORIES)
+@pytest.mark.parametrize(("gain", "shift"), [(1e6, 0), (1e-6, 0), (1, 1e6)])
+def test_units_change_no_density(build, gain, shift):
+    def log_density(x, seed):
+        model = build(x)
+        return bz.predict(model, quiet(model, draws=300, random_seed=seed))["log_density"].values[
+            ..., :3
+        ]
+
+    x = markov(40, STICKY, [0, 6])[0]
+    assert_mean(log_density(gain * x + shift, 1) + np.log(gain) - log_density(x, 2), 0)
+
+
+@pytest.mark.filterwarnings("ignore::bayeszoo.DataWarning")
+@pytest.mark.parametrize("build", FACTORIES.values(), ids=FACTORIES)
+def test_identical_rows_do_not_collapse(build):
+    model = build(np.repeat([1, 2], 30))
+    assert np.isfinite(bz.predict(model, quiet(model, draws=50))["log_density"]).all()
+
+
+def test_groups_and_times_follow_dropped_rows_and_bad_ones_are_named():
+    with pytest.warns(bz.DataWarning, match="Dropped 1"):
+        model = bz.models.hdp_mixture([1, np.nan, 2, 4], list("abcc"), missing="drop")
+    assert model.coords["group"] == ("a", "c")
+    for times, cause in [
+        ([1, 1, 1], "one time"),
+        ([1, 2], "times has 2"),
+        ([1, "x", 2], "'x' in row 1"),
+    ]:
+        with pytest.raises(bz.DataError, match=cause):
+            bz.models.ddp_mixture([1, 2, 4], times)
+    with pytest.raises(bz.DataError, match="round them"):
+        bz.models.ddp_mixture(np.arange(600), np.arange(600))

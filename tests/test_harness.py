@@ -48,7 +48,8 @@ def built(name):
 
 @cache
 def checked(name):
-    return bz.check(built(name), CASES[name].methods, random_seed=1)
+    case = CASES[name]
+    return bz.check(built(name), case.methods, random_seed=1, options={"nuts": case.nuts})
 
 
 def test_every_method_of_every_family_has_a_row():

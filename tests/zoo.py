@@ -1,7 +1,7 @@
 """One row for each model. The harness holds every method of every row to the same tests."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pymc as pm
@@ -12,11 +12,15 @@ from bayeszoo import models
 
 @dataclass(frozen=True)
 class Case:
-    """`quick` cases also run in `make test`. Each compiles NUTS, so keep to one a family."""
+    """`quick` cases also run in `make test`. Each compiles NUTS, so keep to one a family.
+
+    `nuts` holds options that spare it a first run that is too short, or diverges.
+    """
 
     build: Callable
     methods: tuple[str, ...]
     quick: bool = False
+    nuts: dict = field(default_factory=dict)
 
 
 def data(name, target, columns=None, rows=slice(None)):
@@ -97,6 +101,8 @@ EVERY = ("gibbs", *GENERAL)
 # The last two cost the most, so each family runs them in one row only.
 GIBBS = EVERY[:-2]
 
+CAREFUL = {"target_accept": 0.97}
+
 CASES = {
     "linear": Case(lambda: models.linear_regression(*diabetes()), EVERY),
     "linear-conjugate": Case(
@@ -153,18 +159,24 @@ CASES = {
     ),
     "coin": Case(lambda: models.beta_bernoulli([1, 0, 1, 1, 1]), ("exact", *GENERAL)),
     "bivariate": Case(lambda: models.bivariate_normal([1, -1], rho=0.7), ("exact", *EVERY)),
-    "ppca": Case(lambda: models.ppca(factored(12, 20)[0], 2), ("gibbs",)),
+    "ppca": Case(lambda: models.ppca(factored(12, 20)[0], 2), ("gibbs",), nuts={"draws": 12_000}),
     "factor-analysis": Case(lambda: models.factor_analysis(factored(80, 6)[0], 2), ("gibbs",)),
     "ica": Case(lambda: models.ica(mixed(200, 3)[0], 2), ("gibbs",)),
-    "hdp": Case(lambda: models.hdp_mixture(EIGHT, list("aaabbccd"), truncation=4), ("gibbs",)),
+    "hdp": Case(
+        lambda: models.hdp_mixture(EIGHT, list("aaabbccd"), truncation=4), ("gibbs",), nuts=CAREFUL
+    ),
     "ddp": Case(
-        lambda: models.ddp_mixture(EIGHT, [0, 0, 0, 1, 1, 3, 3, 3], truncation=4), ("gibbs",)
+        lambda: models.ddp_mixture(EIGHT, [0, 0, 0, 1, 1, 3, 3, 3], truncation=4),
+        ("gibbs",),
+        nuts=CAREFUL,
     ),
     "hmm": Case(
         lambda: models.hmm(markov(60, STICKY, [0, 4])[0], 2, sequences=np.arange(60) // 30),
         ("gibbs",),
     ),
-    "infinite-hmm": Case(lambda: models.infinite_hmm(EIGHT, truncation=3), ("gibbs",)),
+    "infinite-hmm": Case(
+        lambda: models.infinite_hmm(EIGHT, truncation=3), ("gibbs",), nuts=CAREFUL
+    ),
     "gda": Case(lambda: models.gda(*data("iris", "species")), ("exact",)),
     "gmm": Case(lambda: models.gmm(bz.datasets.load("faithful"), 2), ("gibbs",), quick=True),
     "gmm-overlapping": Case(

@@ -1,8 +1,8 @@
 """Dirichlet weights with tiny, learned concentrations, in a form that NUTS can sample.
 
-Each weight is a normalised G ~ Gamma(a). NUTS moves raw = log(−a·log(1 − exp(−G))). For a small a
-that is nearly the log of a standard exponential whatever a is, so there is no funnel, and G may be
-far below the smallest float.
+Each weight is a normalised G ~ Gamma(a). For a small a, y = log(−a·log(1 − exp(−G))) is nearly the
+log of a standard exponential whatever a is, and G may be far below the smallest float. For a large
+a, y is about log(a) − G. NUTS moves raw, which is y standardised, so neither end has a funnel.
 """
 
 from typing import Any
@@ -27,19 +27,24 @@ def _reflect(log_x: Any, xp: Any) -> Any:
     return xp.where(log_x < -_FAR, xp.log(xp.maximum(-log_x, _FAR)), beyond)
 
 
+def _y_of(raw: Any, shape: Any) -> Any:
+    return pt.log1p(shape) - shape + pt.sqrt(1 + shape) * raw
+
+
 def log_weights_of(raw: Any, shape: Any) -> Any:
-    return pt.special.log_softmax(_reflect(raw - pt.log(shape), pt), axis=-1)
+    return pt.special.log_softmax(_reflect(_y_of(raw, shape) - pt.log(shape), pt), axis=-1)
 
 
 def raw_logp(raw: Any, shape: Any) -> Any:
-    log_z = raw - pt.log(shape)
-    near = pt.minimum(log_z, np.log(_FAR))
+    y = _y_of(raw, shape)
+    near = pt.minimum(y - pt.log(shape), np.log(_FAR))
     excess = _reflect(near, pt) + pt.exp(near)
-    return (shape - 1) * excess + raw - pt.exp(raw) - pt.gammaln(shape + 1)
+    return (shape - 1) * excess + y - pt.exp(y) - pt.gammaln(shape + 1) + pt.log1p(shape) / 2
 
 
 def raw_of(log_gammas: Array, shape: Array) -> Array:
-    return np.asarray(np.log(shape) + _reflect(log_gammas, np))
+    y = np.log(shape) + _reflect(log_gammas, np)
+    return np.asarray((y + shape - np.log1p(shape)) / np.sqrt(1 + shape))
 
 
 def raw_given_weights(log_weights: Array, shape: Array, rng: Generator) -> Array:
@@ -49,7 +54,7 @@ def raw_given_weights(log_weights: Array, shape: Array, rng: Generator) -> Array
 
 def raw_start(shape: Any) -> Any:
     """Where every G is about 1 + a, so that NUTS starts with all components in play."""
-    return pt.log(shape) - shape - 0.78
+    return (pt.log(shape / (1 + shape)) - 0.78) / pt.sqrt(1 + shape)
 
 
 def declare_dirichlet(name: str, shape: Any, dims: tuple[str, ...]) -> Any:

@@ -80,8 +80,7 @@ class Engine(ABC, Generic[S]):
         """The draws with arbitrary labels made to agree."""
         return draws
 
-    @classmethod
-    def stored(cls, draws: xr.Dataset) -> xr.Dataset:
+    def stored(self, draws: xr.Dataset) -> xr.Dataset:
         """The draws as `bz.sample` returns them, which must leave the model's density unchanged."""
         return draws
 

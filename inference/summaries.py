@@ -69,7 +69,7 @@ def engine_and_posterior(model: pm.Model, fit: Fit, purpose: str) -> tuple[Engin
     for name in engine.needs or posterior_names(model):
         if name not in posterior:
             raise ValueError(f"This fit is of another model: it has no draws of {name}.")
-    for dim in ("feature", "outcome", "class"):
-        if dim in posterior.coords and tuple(posterior[dim].values) != model.coords.get(dim):
+    for dim in ("feature", "outcome", "class", "group", "time"):
+        if dim in posterior.coords and not np.array_equal(posterior[dim], model.coords.get(dim)):
             raise ValueError(f"This fit is of another model: its {dim} names differ.")
     return engine, posterior

@@ -34,7 +34,7 @@ from .structured.dirichlet import LEAST_SHAPE, raw_given_weights
 from .structured.forward import LEAST_WEIGHT
 from .structured.grouped import hdp_mixture
 from .structured.markov import hmm, infinite_hmm, read_sequences
-from .structured.spec import StructuredSpec, index_among
+from .structured.spec import StructuredSpec
 from .structured.timed import ddp_mixture
 from .textbook.bivariate import BivariateSpec, bivariate_normal
 from .textbook.coin import CoinSpec, beta_bernoulli, polya_urn
@@ -91,7 +91,6 @@ __all__ = [
     "hdp_mixture",
     "hmm",
     "ica",
-    "index_among",
     "infinite_hmm",
     "lasso_regression",
     "linear_regression",

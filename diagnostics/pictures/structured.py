@@ -84,7 +84,7 @@ def draw_sequence(figure: Any, scene: Scene) -> None:
     cut = f", the first {len(steps):,} of {len(scene.table.X):,}" * (
         len(scene.table.X) > len(steps)
     )
-    axes["states"].set(xlabel=f"step{cut}", ylabel="smoothed probability", ylim=(0, 1))
+    axes["states"].set(xlabel=f"step{cut}", ylabel="smoothed", ylim=(0, 1))
     if spec.gamma:
         chance = clusters(scene.model, scene.fit)["n_clusters_probability"]
         axes["count"].bar(chance["count"], chance, color=BLUE)

@@ -122,6 +122,8 @@ def newton(design: Design, penalty: float, most: int) -> tuple[Array, Array, boo
 
     start = np.zeros(len(ridge))
     (flat, last), trace, has_converged = climb(step, (start, start), 1e-10 * len(Z), most)
+    for _ in range(2 * has_converged):  # Near a maximum, each step squares the error.
+        flat, last = step((flat, last))[0]
     stride = np.abs(Z @ last.reshape(others, -1).T).max()
     return flat.reshape(others, -1), trace, has_converged, float(stride)
 

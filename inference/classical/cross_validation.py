@@ -48,7 +48,10 @@ def cross_validate(
     fold = np.random.default_rng(random_seed).permutation(len(table.X)) % folds
     risks = np.empty((len(values), folds))
     for v, f in np.ndindex(risks.shape):
-        fitted = estimator(table.X[fold != f], table.y[fold != f], values[v], **options)
+        try:
+            fitted = estimator(table.X[fold != f], table.y[fold != f], values[v], **options)
+        except DataError as error:
+            raise DataError(f"With fold {f + 1} of {folds} held out: {error}") from error
         held_out = fitted.intercept + table.X[fold == f] @ fitted.beta.to_numpy()
         risks[v, f] = np.mean((held_out - table.y[fold == f]) ** 2)
     summary = {"risk": risks.mean(axis=1), "se": risks.std(axis=1, ddof=1) / np.sqrt(folds)}

@@ -50,7 +50,7 @@ class FactorEngine(Engine[FactorSpec]):
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         """Draws of each row's scores, given the row."""
         rows, labels = self.spec.table.rows_to_predict(X)
-        mu, loadings = arrays_of(self.relabelled(posterior), "mu", "loadings")
+        mu, loadings = arrays_of(self.stored(posterior), "mu", "loadings")
         sigma = self.spec.sigma.centre
         if not self.spec.sigma.is_fixed:
             sigma = arrays_of(posterior, "sigma")[0].reshape(*mu.shape[:2], 1, -1)
@@ -62,21 +62,21 @@ class FactorEngine(Engine[FactorSpec]):
         return predictions(posterior, coords, scores=scores)
 
     @classmethod
-    def relabelled(cls, draws: xr.Dataset) -> xr.Dataset:
+    def relabelled(cls, draws: xr.Dataset, unit: Array | None = None) -> xr.Dataset:
+        """Without each feature's `unit`, it is read from the draws."""
         if draws.attrs.get("relabelled"):
             return draws
         loadings = draws["loadings"].transpose(*SAMPLE_DIMS, ...)
         flat = loadings.values.reshape(-1, *loadings.shape[2:])
-        unit = np.ones(flat.shape[1])
-        if "sigma" in draws and draws["sigma"].ndim > 2:
+        if unit is None and "sigma" in draws and draws["sigma"].ndim > 2:
             noise = (draws["sigma"] ** 2).mean(SAMPLE_DIMS).values
             unit = np.sqrt(noise + np.einsum("djf,djf->j", flat, flat) / len(flat))
+        unit = np.ones(flat.shape[1]) if unit is None else unit
         turned = (flat @ rotations(flat, unit)).reshape(loadings.shape)
         return draws.assign(loadings=loadings.copy(data=turned)).assign_attrs(relabelled=1)
 
-    @classmethod
-    def stored(cls, draws: xr.Dataset) -> xr.Dataset:
-        return cls.relabelled(draws)
+    def stored(self, draws: xr.Dataset) -> xr.Dataset:
+        return self.relabelled(draws, self.spec.scale)
 
     @classmethod
     def reported(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:
@@ -116,7 +116,9 @@ class FactorEngine(Engine[FactorSpec]):
         if "sigma" not in draws or "observed_data" not in fit.children:
             return
         x = _rows(fit)
-        is_exact = draws["sigma"].min(SAMPLE_DIMS).values < 100 * LEAST_NOISE * x.values.std(axis=0)
+        is_exact = draws["sigma"].median("draw").values.min(
+            axis=0
+        ) < 100 * LEAST_NOISE * x.values.std(axis=0)
         if is_exact.any():
             yield Finding(
                 "no_noise",
@@ -136,18 +138,20 @@ class ICAEngine(Engine[ICASpec]):
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         """`scores` are the unmixed sources."""
         rows, labels = self.spec.table.rows_to_predict(X)
-        scores = _projected(rows, *arrays_of(self.relabelled(posterior), "mu", "unmixing"))
+        scores = _projected(rows, *arrays_of(self.stored(posterior), "mu", "unmixing"))
         coords = {"obs": labels, "source": np.arange(self.spec.count)}
         return predictions(posterior, coords, scores=scores)
 
     @classmethod
-    def relabelled(cls, draws: xr.Dataset) -> xr.Dataset:
+    def relabelled(cls, draws: xr.Dataset, unit: Array | None = None) -> xr.Dataset:
+        """Without each feature's `unit`, it is read from the draws."""
         if draws.attrs.get("relabelled"):
             return draws
         mixing, unmixing = (
             a.reshape(-1, *a.shape[2:]) for a in arrays_of(draws, "mixing", "unmixing")
         )
-        unit = np.sqrt(np.einsum("djs,djs->j", mixing, mixing)).clip(min=1e-300)
+        if unit is None:
+            unit = np.sqrt(np.einsum("djs,djs->j", mixing, mixing)).clip(min=1e-300)
         shape = (draws.sizes["chain"], draws.sizes["draw"], -1)
         order, sign = (a.reshape(shape) for a in orders_and_signs(mixing, unmixing, unit))
         moved = {}
@@ -160,9 +164,8 @@ class ICAEngine(Engine[ICASpec]):
                 moved[name] = values.copy(data=data).transpose(*variable.dims)
         return draws.assign(moved).assign_attrs(relabelled=1)
 
-    @classmethod
-    def stored(cls, draws: xr.Dataset) -> xr.Dataset:
-        return cls.relabelled(draws)
+    def stored(self, draws: xr.Dataset) -> xr.Dataset:
+        return self.relabelled(draws, self.spec.scale)
 
     @classmethod
     def reported(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:

@@ -74,9 +74,8 @@ class FiniteMixtureEngine(Engine[MixtureSpec]):
             return draws
         return relabelled(draws, by_weight=False).assign_attrs(relabelled=1)
 
-    @classmethod
-    def stored(cls, draws: xr.Dataset) -> xr.Dataset:
-        return cls.relabelled(draws)
+    def stored(self, draws: xr.Dataset) -> xr.Dataset:
+        return self.relabelled(draws)
 
     @classmethod
     def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:
@@ -108,8 +107,7 @@ class StickBreakingEngine(FiniteMixtureEngine):
     def relabelled(cls, draws: xr.Dataset) -> xr.Dataset:
         return relabelled(draws.drop_dims("stick", errors="ignore"), by_weight=True)
 
-    @classmethod
-    def stored(cls, draws: xr.Dataset) -> xr.Dataset:
+    def stored(self, draws: xr.Dataset) -> xr.Dataset:
         return draws
 
     @classmethod

@@ -82,6 +82,8 @@ class StructuredDraws:
         return labels, _draw_labels(*self._inputs(rows), labels, rng)
 
     def _inputs(self, rows: Array) -> tuple[Layout, Array, Array, Array, Array, Array, Array]:
+        if not self.is_markov and self.contexts.max() >= self.weights.shape[1]:
+            raise ValueError("These draws have weights for fewer groups or times than the rows do.")
         # The centre comes from the draws, so that no row's result depends on a later row.
         centre = np.median(self.mu[0], axis=0)
         layout, centred = (

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.random import Generator
 from scipy.special import softmax
@@ -13,9 +12,7 @@ from scipy.special import softmax
 from bayeszoo.models import (
     LEAST_SHAPE,
     Array,
-    DataError,
     StructuredSpec,
-    index_among,
     log_gamma_draws,
     require_room,
 )
@@ -30,8 +27,18 @@ from .draws import StructuredDraws
 from .gibbs import StructuredGibbs
 
 _CONCENTRATIONS = ("alpha", "gamma", "timescale", "stickiness")
-_PROBES, _MOST_ROWS = 10, 2000
+_PROBES, _MOST_ROWS, _STRETCH = 10, 2000, 20
 _MOST_SHARE_USED = 2 / 3
+
+
+def spread(contexts: Array, *, is_markov: bool) -> tuple[Array, Array]:
+    """Rows from all over the data, and their contexts. A chain's come in short sequences."""
+    if len(contexts) <= _MOST_ROWS:
+        return np.arange(len(contexts)), contexts
+    length = _STRETCH if is_markov else 1
+    chosen = np.random.default_rng(0).permutation(len(contexts) // length)[: _MOST_ROWS // length]
+    some = (length * np.sort(chosen)[:, None] + np.arange(length)).ravel()
+    return some, contexts[some] + is_markov * (some // length)
 
 
 class StructuredEngine(Engine[StructuredSpec]):
@@ -43,7 +50,7 @@ class StructuredEngine(Engine[StructuredSpec]):
         return StructuredGibbs(self.spec, rng)
 
     def mixture(self, posterior: xr.Dataset) -> StructuredDraws:
-        return StructuredDraws.of(self.relabelled(posterior), self.spec.contexts)
+        return StructuredDraws.of(self.stored(posterior), self.spec.contexts)
 
     @classmethod
     def shares(cls, draws: xr.Dataset, sizes: Array | None = None) -> Array:
@@ -51,17 +58,19 @@ class StructuredEngine(Engine[StructuredSpec]):
         return np.asarray(np.average(arrays_of(draws, "weights")[0], axis=2, weights=sizes))
 
     @classmethod
-    def relabelled(cls, draws: xr.Dataset) -> xr.Dataset:
+    def relabelled(cls, draws: xr.Dataset, shares: Array | None = None) -> xr.Dataset:
         if draws.attrs.get("relabelled"):
             return draws
-        weights = ((*SAMPLE_DIMS, cls.label_dims[0]), cls.shares(draws))
+        weights = (
+            (*SAMPLE_DIMS, cls.label_dims[0]),
+            cls.shares(draws) if shares is None else shares,
+        )
         mixture = MixtureDraws.of(draws[["mu", "cov"]].assign(weights=weights))
         sources = sources_of(mixture, by_weight=cls.has_limit)
         return permuted(draws, sources, cls.label_dims).assign_attrs(relabelled=1)
 
-    @classmethod
-    def stored(cls, draws: xr.Dataset) -> xr.Dataset:
-        return cls.relabelled(draws)
+    def stored(self, draws: xr.Dataset) -> xr.Dataset:
+        return self.relabelled(draws)
 
     @classmethod
     def _expected_rows(cls, draws: xr.Dataset, fit: xr.DataTree) -> Array:
@@ -84,13 +93,12 @@ class StructuredEngine(Engine[StructuredSpec]):
             np.asarray(fit["observed_data/x"]),
             np.asarray(fit["constant_data/context"]),
         )
-        some = np.arange(len(rows))
-        some = some[:_MOST_ROWS] if "transition" in draws else some[:: -(-len(rows) // _MOST_ROWS)]
+        some, contexts = spread(contexts, is_markov="transition" in draws)
         seen = np.flatnonzero(~np.isnan(rows[some]).all(axis=1))
         probes = np.unique(
             seen[np.linspace(0, len(seen) - 1, _PROBES * bool(len(seen)), dtype=int)]
         )
-        parts = StructuredDraws.of(draws, contexts[some]).parts(len(some))
+        parts = StructuredDraws.of(draws, contexts).parts(len(some))
         logs = (part.evaluate(rows[some])[0] for part in parts)
         table = np.vstack([np.column_stack([log.sum(axis=1), log[:, probes]]) for log in logs])
         table = table.reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
@@ -117,11 +125,11 @@ class StructuredEngine(Engine[StructuredSpec]):
         self, posterior: xr.Dataset, X: Any, given: Any, dim: str, membership: bool
     ) -> xr.Dataset:
         """At each row's own context, or at every context if new rows come with none."""
-        posterior, spec = self.relabelled(posterior), self.spec
+        posterior, spec = self.stored(posterior), self.spec
         rows, labels = spec.table.rows_to_predict(X)
         coords: dict[str, Any] = {"obs": labels}
         if given is not None:
-            contexts = self._contexts(given, len(rows), dim)
+            contexts = spec.contexts_of(given, rows if X is None else X)
         elif X is None:
             contexts = spec.contexts
         else:
@@ -143,22 +151,6 @@ class StructuredEngine(Engine[StructuredSpec]):
             )
         return predictions(posterior, coords, **arrays)
 
-    def _contexts(self, given: Any, rows: int, dim: str) -> Array:
-        column = pd.Series([given] * rows if np.ndim(given) == 0 else given)
-        if len(column) != rows:
-            raise DataError(f"There are {rows} rows, but {len(column)} {dim}s.")
-        levels = self.spec.levels
-        if isinstance(levels[0], np.datetime64):
-            column = pd.to_datetime(column, utc=True).dt.tz_localize(None)
-            levels = tuple(map(pd.Timestamp, levels))
-        contexts = index_among(levels, column)
-        if (contexts < 0).any():
-            advice = " For a group that it has not seen, pass new_group=True." * (dim == "group")
-            raise DataError(
-                f"The model has no {dim} {column.tolist()[contexts.argmin()]!r}.{advice}"
-            )
-        return contexts
-
 
 class GroupedEngine(StructuredEngine):
     families = ("hdp_mixture",)
@@ -170,7 +162,7 @@ class GroupedEngine(StructuredEngine):
         if new_group:
             if groups is not None:
                 raise ValueError("Pass groups or new_group=True, not both.")
-            posterior, groups = self.relabelled(posterior), self.spec.levels[0]
+            posterior, groups = self.stored(posterior), self.spec.levels[0]
             shape = posterior["shared_weights"] * posterior.get(
                 "alpha", float(self.spec.alpha.centre)
             )

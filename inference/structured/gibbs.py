@@ -75,9 +75,8 @@ class StructuredGibbs(Kernel[State]):
         )
         self.tiles = as_tiles(self.problem.rows)
         work = spec.count * (len(order) + 10 * self.table_rows) * len(problem.mean)
-        self.default_thin = (
-            1 if self.is_finite else int(np.clip(_WORK_A_DRAW // work, 1, _MOST_STEPS))
-        )
+        most = _MOST_STEPS // (1 + self.is_finite)
+        self.default_thin = int(np.clip(_WORK_A_DRAW // work, 1, most))
         self.default_tune = 200 if self.is_finite else 500 * self.default_thin
 
     @property

@@ -11,7 +11,7 @@ from bayeszoo.models import Array, read_sequences, require_room, whole_number
 
 from ..results import SAMPLE_DIMS, arrays_of, predictions
 from .draws import StructuredDraws
-from .engines import StructuredEngine
+from .engines import StructuredEngine, spread
 
 _MOST_VALUES = 30_000_000
 _STEPS_FOR_RELABELLING = 256
@@ -53,7 +53,7 @@ class MarkovEngine(StructuredEngine):
             rows, labels = spec.table.coding.read(X, gaps=True)
             contexts, levels = read_sequences(sequences, X)
         total = posterior.sizes["chain"] * posterior.sizes["draw"] * len(rows) * spec.count
-        posterior = self.relabelled(posterior).isel(draw=np.s_[:: -(-total // _MOST_VALUES)])
+        posterior = self.stored(posterior).isel(draw=np.s_[:: -(-total // _MOST_VALUES)])
         mixture = replace(self.mixture(posterior), contexts=contexts)
         log_density, filtered = mixture.evaluate(rows, filtered=True)
         arrays = {
@@ -87,6 +87,16 @@ class MarkovEngine(StructuredEngine):
 class InfiniteMarkovEngine(MarkovEngine):
     families = ("infinite_hmm",)
     has_limit = True
+
+    def stored(self, draws: xr.Dataset) -> xr.Dataset:
+        """By the states that the rows are in. The transitions may favour one that none reached."""
+        if draws.attrs.get("relabelled"):
+            return draws
+        some, contexts = spread(self.spec.contexts, is_markov=True)
+        parts = StructuredDraws.of(draws, contexts).parts(len(some) * self.spec.count)
+        chances = (part.evaluate(self.spec.table.X[some], filtered=True)[1] for part in parts)
+        shares = np.vstack([np.einsum("dtk->dk", each) / len(some) for each in chances])
+        return self.relabelled(draws, shares.reshape(*draws["initial"].shape))
 
 
 def _forecast(

@@ -22,6 +22,8 @@ from ..numerics.slices import slice_along
 
 # The entries of `hyper`. The second is gamma, or the timescale.
 ALPHA, SECOND, STICKINESS = range(3)
+# A move of alpha against the timescale, whose product the data fix.
+_TRADE = 3
 
 
 class Scheme(NamedTuple):
@@ -85,20 +87,30 @@ def draw_dirichlet(shape: Array, counts: Array, out: Array, rng: Generator) -> N
         out[k] = out[k] - peak - np.log(total)
 
 
+@inline_leaf
+def _moved(hyper: Array, which: int, distance: float) -> tuple[float, float]:
+    growth = np.exp(distance)
+    if which == _TRADE:
+        return hyper[ALPHA] * growth, hyper[SECOND] / growth
+    return hyper[ALPHA] * growth ** (which == ALPHA), hyper[SECOND] * growth ** (which == SECOND)
+
+
 @nested
 def _log_hyper_density(distance: float, context: Any) -> Any:
     scheme, hyper, which, totals, shared_tables, other_tables = context
-    value = hyper[which] * np.exp(distance)
-    if not 1e-300 < value < 1e300:
+    alpha, second = _moved(hyper, which, distance)
+    if not 1e-300 < alpha < 1e300 or (which != ALPHA and not 1e-300 < second < 1e300):
         return -np.inf
-    alpha = value if which == ALPHA else hyper[ALPHA]
-    second = value if which == SECOND else hyper[SECOND]
-    total = log_prior(scheme.priors[which], value) + distance
+    total = 0.0
+    if which != SECOND:
+        total += log_prior(scheme.priors[ALPHA], alpha) + np.log(alpha)
+    if which != ALPHA:
+        total += log_prior(scheme.priors[SECOND], second) + np.log(second)
     if scheme.learns_shared and which == SECOND:
-        each = value / len(shared_tables)
+        each = second / len(shared_tables)
         for tables in shared_tables:
             total += lgamma(each + tables) - lgamma(each) if tables else 0.0
-        return total + lgamma(value) - lgamma(value + shared_tables.sum())
+        return total + lgamma(second) - lgamma(second + shared_tables.sum())
     for r in range(len(totals)):
         if totals[r]:
             other = carried(scheme, alpha, second, r) if len(scheme.steps) else 0.0
@@ -162,10 +174,13 @@ def draw_weights(scheme: Scheme, weights: Weights, counts: Array, rng: Generator
                     other_tables[r] += both - first
                     if len(scheme.steps) and r:
                         counts[r - 1, k] += both - first
-        for which in (ALPHA, SECOND):
-            if scheme.priors[which].form != FIXED:
+        first_free, second_free = scheme.priors[0].form != FIXED, scheme.priors[1].form != FIXED
+        can_trade = first_free and second_free and len(scheme.steps) > 0
+        for which, is_free in ((ALPHA, first_free), (SECOND, second_free), (_TRADE, can_trade)):
+            if is_free:
                 context = (scheme, hyper, which, totals, shared_tables, other_tables)
-                hyper[which] *= np.exp(_slice_log_hyper(rng, 1.5, context))
+                distance = _slice_log_hyper(rng, 1.5, context)
+                hyper[ALPHA], hyper[SECOND] = _moved(hyper, which, distance)
         if scheme.learns_shared:
             draw_dirichlet(np.full(count, hyper[SECOND] / count), shared_tables, log_shared, rng)
     for r in range(rows):

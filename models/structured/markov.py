@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from ..arguments import positive_number, whole_number
 from ..arrays import Array, frozen
 from ..data import Table, frames, read_table
-from ..errors import DataError
+from ..errors import DataError, warn_about_data
 from ..mixtures.base import NormalInverseWishart
 from ..mixtures.components import Components
 from ..mixtures.gaussian import read_components
@@ -153,5 +153,10 @@ def _read_rows(X: Any, covariance: str, base: Any, k: int | None) -> tuple[Table
     is_whole = ~np.isnan(table.X).any(axis=1)
     if not is_whole.any() and base is None:
         raise DataError("No row is complete, so none can scale the default prior. Give a base.")
+    if base is None and is_whole.sum() < (~np.isnan(table.X)).any(axis=1).sum() / 2:
+        warn_about_data(
+            f"Only {is_whole.sum()} rows are complete, and they alone scale the default prior. "
+            "Print the model to check it, or give a base."
+        )
     whole = replace(table, X=table.X[is_whole]) if base is None else table.filled()
     return table, replace(read_components(whole, covariance, base, k), table=table.filled())

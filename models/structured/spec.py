@@ -42,6 +42,19 @@ class StructuredSpec(Spec):
         pm.modelcontext(None).add_coord("obs", self.table.rows)
         return pm.Data("context", self.contexts.copy(), dims="obs")
 
+    def contexts_of(self, given: Any, X: Any) -> Array:
+        """For the rows of X, from one label for them all or one for each."""
+        given = [given] * len(frames.as_frame(X, "X")) if np.ndim(given) == 0 else given
+        column = read_context(given, self.task, X)
+        if ((contexts := self.locate(column)) < 0).any():
+            advice = " For one that it has not seen, pass new_group=True." * (self.task == "groups")
+            unknown = column.tolist()[contexts.argmin()]
+            raise DataError(f"The model has no {self.task[:-1]} {unknown!r}.{advice}")
+        return contexts
+
+    def locate(self, column: pd.Series) -> Array:
+        return index_among(self.levels, column)
+
     def with_data(self, observed: Mapping[str, Any]) -> Self:
         table = replace(
             self.table, X=frozen(np.where(np.isnan(self.table.X), np.nan, observed["x"]))

@@ -25,15 +25,36 @@ from .grouped import DEFAULT_GAMMA
 from .spec import StructuredSpec, read_context, read_positive
 
 _MOST_TIMES = 500
+# Times closer than this share of their span are one. The step would be lost in rounding.
+_SAME_TIME = 1e-8
+
+
+def _has_zone(column: pd.Series) -> bool | None:
+    return column.dt.tz is not None if column.dtype.kind == "M" else None
 
 
 @dataclass(frozen=True, eq=False)
 class TimedSpec(StructuredSpec):
-    """`steps[t]` is the time from level t to the next."""
+    """`instants` are the levels as numbers. `has_zone` is None unless they are dates."""
 
     task: ClassVar[str] = "times"
     timescale: Prior
-    steps: Array
+    instants: Array
+    has_zone: bool | None
+
+    @property
+    def steps(self) -> Array:
+        return np.diff(self.instants)
+
+    def locate(self, column: pd.Series) -> Array:
+        if self.has_zone is not None and frames.is_text(column):
+            column = pd.to_datetime(column, format="ISO8601")
+        if _has_zone(column) != self.has_zone:
+            kinds = {None: "numbers", False: "dates with no time zone", True: "dates with a zone"}
+            raise DataError(f"The model's times are {kinds[self.has_zone]}, and these are not.")
+        close = _SAME_TIME * np.ptp(self.instants)
+        wanted = frames.as_numbers(column)
+        return np.asarray(pd.Index(self.instants).get_indexer(wanted, "nearest", tolerance=close))
 
     def declare(self) -> None:
         pm.modelcontext(None).add_coords({"time": self.levels, "component": np.arange(self.count)})
@@ -129,6 +150,8 @@ def ddp_mixture(
     if (absent := frames.is_absent(column, numeric=True)).any():
         raise DataError(frames.absence_message(column, absent))
     days, first, contexts = np.unique(frames.as_numbers(column), True, True)
+    is_new = np.diff(days, prepend=-np.inf) > _SAME_TIME * np.ptp(days)
+    days, first, contexts = days[is_new], first[is_new], (is_new.cumsum() - 1)[contexts]
     if len(days) < 2:
         raise DataError("All the rows have one time, so nothing can move. Use dpmm.")
     if len(days) > _MOST_TIMES:
@@ -136,10 +159,9 @@ def ddp_mixture(
             f"There are {len(days)} different times, above the limit of {_MOST_TIMES}. Each has "
             "weights of its own, so round them to weeks, months or the like."
         )
-    is_date = pd.api.types.is_datetime64_any_dtype(column.dtype)
     levels = (
         pd.to_datetime(column.iloc[first], utc=True).dt.tz_localize(None).to_numpy()
-        if is_date
+        if column.dtype.kind == "M"
         else days
     )
     slow = make_prior("LogNormal", mu=np.log(np.ptp(days)), sigma=1.5)
@@ -147,6 +169,6 @@ def ddp_mixture(
         "ddp_mixture", table, read_components(table, covariance, base, None),
         whole_number(truncation, "truncation", 2), frozen(contexts, np.int64), tuple(levels),
         read_positive(alpha, "alpha", DEFAULT_GAMMA), read_positive(timescale, "timescale", slow),
-        frozen(np.diff(days)),
+        frozen(days), _has_zone(column),
     )  # fmt: skip
     return ZooModel(spec)

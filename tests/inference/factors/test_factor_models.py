@@ -196,3 +196,10 @@ def test_a_fixed_sigma_is_left_out_of_the_fit():
     assert "sigma" not in to_tree(fit)["posterior"]
     np.testing.assert_allclose(np.linalg.eigvalsh(fit.posterior["cov"])[..., 0], 0.25)
     assert bz.predict(model, fit)["scores"].shape == (4, 1000, 20, 1)
+
+
+def test_features_of_pure_noise_do_not_decide_the_sign():
+    rng = np.random.default_rng(0)
+    X = rng.laplace(size=(300, 1)) * [-0.1, 3, 2] + rng.normal(size=(300, 3))
+    mixing = quiet(bz.models.ica(X, 1), draws=50).posterior["mixing"].mean(SAMPLE)
+    np.testing.assert_allclose(mixing, bz.classical.ica(X, 1).mixing, rtol=0.1)

@@ -182,3 +182,25 @@ def test_groups_and_times_follow_dropped_rows_and_bad_ones_are_named():
             bz.models.ddp_mixture([1, 2, 4], times)
     with pytest.raises(bz.DataError, match="round them"):
         bz.models.ddp_mixture(np.arange(600), np.arange(600))
+
+
+def test_times_are_matched_as_the_factory_read_them():
+    x = [1.0, 2, 4, 3]
+    assert bz.models.ddp_mixture(x, [0.3, 0.1 + 0.2, 1, 1]).coords["time"] == (0.3, 1)
+    hours = pd.date_range("2020-01-01", periods=4, freq="h", tz="Europe/Paris")
+    for times in (hours, pd.period_range("2020", periods=4, freq="M"), hours - hours[0]):
+        spec = bz.models.ddp_mixture(x, times).spec
+        assert_array_equal(spec.contexts_of(times[::-1], x), [3, 2, 1, 0])
+    with pytest.raises(bz.DataError, match="with a zone"):
+        bz.models.ddp_mixture(x, hours).spec.contexts_of("2020-01-01 01:00", x)
+
+
+def test_a_fit_of_other_groups_is_refused():
+    model = bz.models.hdp_mixture(FEW, CONTEXTS)
+    with pytest.raises(ValueError, match="group names differ"):
+        bz.predict(model, quiet(model, draws=10, tune=0).isel(group=[2]))
+
+
+def test_a_run_that_would_not_fit_is_refused_at_once():
+    with pytest.raises(MemoryError, match="Lower draws"):
+        quiet(bz.models.hdp_mixture(FEW, CONTEXTS), draws=10**8)

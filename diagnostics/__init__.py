@@ -4,7 +4,9 @@ from .assertions import assert_agrees
 from .calibration import Calibration
 from .checking import CheckResult, check, write_report
 from .comparison import Comparison, compare
+from .fit_report import report
 from .joint_distribution import geweke
+from .pages import rounded
 from .pictures import plot
 from .simulation_based import sbc
 
@@ -17,6 +19,8 @@ __all__ = [
     "compare",
     "geweke",
     "plot",
+    "report",
+    "rounded",
     "sbc",
     "write_report",
 ]

@@ -12,6 +12,8 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from bayeszoo.inference import write_whole
+
 from . import figures
 
 if TYPE_CHECKING:
@@ -26,6 +28,19 @@ def numbers(values: Iterable[float], style: str) -> list[str]:
     return ["" if np.isnan(value) else format(value, style) for value in values]
 
 
+def rounded(summary: pd.DataFrame) -> pd.DataFrame:
+    """A summary as text. Each row keeps the digits that its sd makes meaningful, in any unit."""
+    sd = summary["sd"].where(summary["sd"] > 0, 1.0).to_numpy()
+
+    def show(column: pd.Series) -> list[str]:
+        if style := {"ess": ",.0f", "r_h": ".3f", "mcs": ".2g"}.get(column.name[:3]):
+            return numbers(column, style)
+        digits = np.floor(np.log10(np.maximum(column.abs().fillna(0), sd))) - np.floor(np.log10(sd))
+        return [f"{v:.{int(d) + 3}g}" for v, d in zip(column, digits.clip(0, 14), strict=True)]
+
+    return summary.apply(show)
+
+
 def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
 
@@ -34,8 +49,7 @@ def write(path: str | Path, template: str, **context: Any) -> Path:
     page = render(template, **context)
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8")
-    return path
+    return write_whole(path, page.encode())
 
 
 @cache

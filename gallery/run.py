@@ -6,6 +6,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import nbformat
@@ -77,6 +79,15 @@ def run(path: Path, *, write: bool) -> list[str]:
     return problems
 
 
+def has_failed(path: Path, *, write: bool) -> bool:
+    started = time.perf_counter()
+    problems = run(path, write=write)
+    outcome = "FAILED" if problems else "passed"
+    heading = f"{path.name}: {outcome} in {time.perf_counter() - started:.0f} s"
+    print(heading, *problems, sep="\n  ", flush=True)
+    return bool(problems)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("notebooks", nargs="*", type=Path, help="default: the whole gallery")
@@ -88,15 +99,9 @@ def main() -> int:
     if missing := [str(path) for path in paths if not path.is_file()]:
         parser.error(f"no such notebook: {', '.join(missing)}")
 
-    failed = False
-    for path in paths:
-        started = time.perf_counter()
-        problems = run(path, write=arguments.write)
-        failed |= bool(problems)
-        outcome = "FAILED" if problems else "passed"
-        heading = f"{path.name}: {outcome} in {time.perf_counter() - started:.0f} s"
-        print(heading, *problems, sep="\n  ", flush=True)
-    return int(failed)
+    # Stored outputs show timings, so writing runs one at a time.
+    with ProcessPoolExecutor(1 if arguments.write else 2) as pool:
+        return int(any(list(pool.map(partial(has_failed, write=arguments.write), paths))))
 
 
 if __name__ == "__main__":

@@ -14,8 +14,6 @@ from rich.console import Console
 from rich.progress import Progress
 from threadpoolctl import ThreadpoolController
 
-from bayeszoo.models import require_room
-
 from .kernel import Kernel, Trace
 from .parcels import Parcel
 
@@ -24,7 +22,6 @@ _ROUND_SECONDS = 0.2
 _ROUND_SECONDS_ON_EXECUTOR = 3.0
 _ROUND_BYTES = 1_000_000
 _QUIET_SECONDS = 1.0
-_COPIES = 3  # The steps, the variables made from them, and those relabelled.
 
 Chain = tuple[Any, Generator]
 
@@ -88,11 +85,6 @@ def run_chains(
                 futures = [pool.submit(task, sampler, chain, steps, every) for chain in chains]
                 results = [future.result() for future in futures]
                 chains = [chain for chain, _ in results]
-                step_bytes = sum(values[:1].nbytes for values in results[0][1].values())
-                if not tuned + done:
-                    each = _COPIES * step_bytes / 8 + kernel.derived_values
-                    advice = "Lower draws or chains, and raise thin to keep the run as long."
-                    require_room(each * draws * len(chains), "These draws", advice)
                 if tuning:
                     tuned += steps
                 else:
@@ -100,6 +92,7 @@ def run_chains(
                     done += steps
 
                 now = time.perf_counter()
+                step_bytes = sum(values[:1].nbytes for values in results[0][1].values())
                 in_time = steps * every * aim / (now - start)
                 stride = max(1, int(min(in_time, 16 * stride, _ROUND_BYTES / step_bytes)))
                 if label and now - began > _QUIET_SECONDS and not progress.live.is_started:

@@ -34,8 +34,6 @@ class Kernel(ABC, Generic[State]):
     default_tune: int = 500
     default_thin: int = 1
     thread_safe: bool = True
-    derived_values: int = 0
-    """How many numbers `finish` adds to a draw, where they far outnumber those of a step."""
 
     @abstractmethod
     def start(self, rng: Generator, tune: int) -> State:

@@ -1,5 +1,6 @@
 """Gives every method's draws the same groups, names, dims and coords."""
 
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
@@ -20,6 +21,16 @@ SAMPLE_DIMS = ("chain", "draw")
 
 def posterior_names(model: pm.Model) -> list[str]:
     return [variable.name for variable in (*model.free_RVs, *model.deterministics)]
+
+
+def values_in_a_draw(model: pm.Model) -> int:
+    """From dims and static shapes, so that nothing is compiled. An unknown length counts as one."""
+    total = 0
+    for name in posterior_names(model):
+        shape = model[name].type.shape
+        dims = zip(shape, model.named_vars_to_dims.get(name) or [None] * len(shape), strict=False)
+        total += math.prod(size or len(model.coords.get(dim) or [0]) for size, dim in dims)
+    return total
 
 
 @cache

@@ -15,7 +15,7 @@ import pymc as pm
 from numba.core import event
 from numpy.random import Generator
 
-from bayeszoo.models import ZooModel
+from bayeszoo.models import ZooModel, require_room
 
 from .advi import sample_advi
 from .convergence import diagnose
@@ -26,10 +26,11 @@ from .errors import SamplingError
 from .general import METHODS, target
 from .kernel import Draws, Kernel
 from .nuts import sample_nuts
-from .results import assemble, posterior_names
+from .results import assemble, posterior_names, values_in_a_draw
 from .stacks import Fit, from_tree
 
 _NUTS_TUNE = 1000  # A user's sampler gets as many.
+_COPIES = 3  # A run holds its steps, the variables made from them, and those relabelled.
 
 
 def sample(
@@ -80,6 +81,13 @@ def sample(
     for name, given, least in (("tune", tune, 0), ("thin", thin, 1)):
         if given is not None:
             _require_count(name, given, least)
+    each = values_in_a_draw(model)
+    advice = (
+        "Lower draws or chains, and raise thin to keep the run as long, or fit a smaller model."
+    )
+    require_room(
+        _COPIES * each * draws * chains, f"{draws * chains:,} draws of {each:,} numbers", advice
+    )
     seed = _resolve_seed(random_seed)
     is_current = isinstance(model, ZooModel) and not model.is_stale
     is_auto = method == "auto"

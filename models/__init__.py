@@ -30,6 +30,7 @@ from .priors import Prior, make_prior
 from .regression.linear import LinearSpec, lasso_regression, linear_regression, ridge_regression
 from .regression.logistic import LogisticSpec, logistic_regression
 from .regression.predictor import LinearPredictor
+from .saving.records import decode, encode
 from .structured.dirichlet import LEAST_SHAPE, raw_given_weights
 from .structured.forward import LEAST_WEIGHT
 from .structured.grouped import hdp_mixture
@@ -81,8 +82,10 @@ __all__ = [
     "cluster_count_prior",
     "datasets",
     "ddp_mixture",
+    "decode",
     "dirichlet_process",
     "dpmm",
+    "encode",
     "factor_analysis",
     "gda",
     "gmm",

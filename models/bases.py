@@ -10,10 +10,15 @@ import numpy as np
 from .arrays import Array
 from .data import Table
 from .errors import DataError
+from .limits import require_room
 
 
 class Basis(ABC):
     """Replaces one column by several."""
+
+    @property
+    @abstractmethod
+    def count(self) -> int: ...
 
     @abstractmethod
     def placed_on(self, x: Array) -> Self:
@@ -41,6 +46,10 @@ class PolynomialBasis(Basis):
     def __post_init__(self) -> None:
         if not isinstance(self.degree, Integral) or self.degree < 1:
             raise DataError(f"degree must be a whole number, 1 or more, not {self.degree!r}.")
+
+    @property
+    def count(self) -> int:
+        return int(self.degree)
 
     def placed_on(self, x: Array) -> Self:
         return self if self.center is not None else replace(self, center=float(x.mean()))
@@ -75,6 +84,10 @@ class GaussianBasis(Basis):
         if self.width is not None and not 0 < self.width < np.inf:
             raise DataError(f"width must be positive, not {self.width!r}.")
 
+    @property
+    def count(self) -> int:
+        return len(self.centers) if isinstance(self.centers, tuple) else int(self.centers)
+
     def placed_on(self, x: Array) -> Self:
         centers = self.centers
         if not isinstance(centers, tuple):
@@ -107,6 +120,7 @@ class Expansion:
                 "basis must be bz.models.PolynomialBasis(...) or bz.models.GaussianBasis(...), "
                 f"not {basis!r}."
             )
+        require_room(8 * table.X.size * basis.count, "This basis", "Use fewer functions.")
         return cls(
             inputs, tuple(basis.placed_on(x) if len(np.unique(x)) > 2 else None for x in table.X.T)
         )

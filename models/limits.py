@@ -1,6 +1,9 @@
 """Refusing at once what would exhaust memory later."""
 
 import os
+from typing import Any
+
+from .arguments import whole_number
 
 _DEFAULT_GB = 8.0
 
@@ -13,3 +16,10 @@ def require_room(values: float, what: str, alternative: str) -> None:
             f"{what} would take {needed:,.1f} GB, above the limit of {limit:g} GB. {alternative} "
             "The environment variable BAYESZOO_MEMORY_GB sets the limit."
         )
+
+
+def component_count(value: Any, name: str, least: int = 1) -> int:
+    """A number of components, sticks or states. Relabelling prices every pair of them."""
+    count = whole_number(value, name, least)
+    require_room(300.0 * count**2, f"{count:,} components", f"Lower {name}.")
+    return count

@@ -56,6 +56,7 @@ _FAMILIES: dict[str, tuple[Callable[..., dict[str, Any]], Callable[..., Any]]] =
     ),
 }
 _IMPROPER_LOWER_BOUNDS = {"Flat": -np.inf, "HalfFlat": 0.0}
+OWN_FAMILIES = ("Fixed", *_FAMILIES, *_IMPROPER_LOWER_BOUNDS)
 _ONE_SD_APART = (0.16, 0.5, 0.84)
 
 

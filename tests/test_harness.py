@@ -6,17 +6,21 @@ from functools import cache
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from click.testing import CliRunner
 
 import bayeszoo as bz
+from bayeszoo.cli import main
+from bayeszoo.commands.building import flag
 from bayeszoo.diagnostics import assert_agrees, geweke, sbc
 from bayeszoo.inference import to_tree
 from bayeszoo.inference.engine import ENGINES
 from bayeszoo.inference.stacks import IS_PYMC_5
 from oracles import quiet
-from zoo import CASES, GENERAL, SMALL
+from zoo import CASES, GENERAL, SMALL, built_from, table_for
 
 LONG = bool(os.environ.get("BAYESZOO_LONG"))
 
@@ -148,6 +152,55 @@ def test_pymc_and_arviz_work_on_our_model_and_fit(name):
         assert np.isfinite(az.loo(fit, var_name=observed.name).se)
     assert len(az.summary(fit))
     assert not model.is_stale
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_saved_fit_comes_back_whole_and_predicts_alike(name, tmp_path):
+    model = built(name)
+    fit = quiet(model, draws=10, tune=10, chains=2)
+    again, refit = bz.load(bz.save(tmp_path / "fit.nc", model, fit))
+    assert repr(again) == repr(model)
+    assert type(refit) is type(fit)
+    for group, node in to_tree(fit).children.items():
+        xr.testing.assert_identical(to_tree(refit)[group].to_dataset(), node.to_dataset())
+    xr.testing.assert_identical(
+        bz.predict(again, refit, random_seed=1), bz.predict(model, fit, random_seed=1)
+    )
+    assert az.from_netcdf(tmp_path / "fit.nc").posterior.equals(fit.posterior)
+
+
+@pytest.mark.parametrize("family", sorted(ENGINES))
+def test_from_a_file_to_a_saved_fit_to_predictions(family, tmp_path):
+    frame, roles = table_for(family)
+    data, saved, out = (str(tmp_path / name) for name in ("data.csv", "fit.nc", "out.csv"))
+    frame.to_csv(data, index=False)
+    flags = [part for role, value in roles.items() for part in (flag(role), str(value))]
+    for command in (
+        [
+            "fit",
+            family,
+            data,
+            *flags,
+            "--draws",
+            "20",
+            "--tune",
+            "20",
+            "--seed",
+            "1",
+            "--out",
+            saved,
+        ],
+        ["predict", saved, data, "--out", out],
+    ):
+        result = CliRunner().invoke(main, command)
+        assert result.exit_code == 0, result.output
+    predictions = pd.read_csv(out, index_col="row")
+    assert len(predictions) == len(frame)
+    assert predictions.notna().all(axis=None)
+    direct = quiet(built_from(family, frame), draws=20, tune=20)
+    xr.testing.assert_allclose(
+        *(to_tree(f)["posterior"].to_dataset() for f in (bz.load(saved)[1], direct))
+    )
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 
 import bayeszoo as bz
 from bayeszoo import models
+from bayeszoo.commands.building import parameters_of
 
 
 @dataclass(frozen=True)
@@ -228,3 +230,31 @@ SMALL = {
     "dpmm": lambda: models.dpmm(few(8)),
     "pitman-yor": lambda: models.dpmm(few(8, 2), discount=0.25, covariance="diag", truncation=12),
 }
+
+
+def table_for(family, rows=30):
+    """A table that suits any factory, and the column or value for each of its other arguments."""
+    parameters, rng = parameters_of(family), np.random.default_rng(rows)
+    side = np.arange(rows) % 2
+    X = 3.0 * side[:, None] + rng.laplace(size=(rows, 5))
+    width = 1 if "X" not in parameters else 5 if family in ("ppca", "factor_analysis") else 2
+    frame = pd.DataFrame(X, columns=["größe", "b", "c", "d", "e"]).iloc[
+        :, : width + ("x" in parameters)
+    ]
+    is_classes = family in ("logistic_regression", "gda", "gp_classification", "beta_bernoulli")
+    labels = np.array(["no", "yes"])[side ^ (np.arange(rows) % 5 == 0)]
+    others = {
+        "y": labels if is_classes else X[:, 0] + rng.normal(size=rows),
+        "groups": labels,
+        "times": pd.to_datetime("2024-01-01") + pd.to_timedelta(7 * (np.arange(rows) % 3), "D"),
+        "sequences": np.arange(rows) // 16,
+    }
+    others = {name: values for name, values in others.items() if name in parameters}
+    frame = pd.DataFrame(others) if next(iter(parameters)) == "y" else frame.assign(**others)
+    return frame, {name: name for name in others} | ({"k": 2} if "k" in parameters else {})
+
+
+def built_from(family, frame, **options):
+    roles = {role: frame.get(role, value) for role, value in table_for(family)[1].items()}
+    X = frame.drop(columns=list(roles), errors="ignore")
+    return getattr(models, family)(*[X] * bool(X.shape[1]), **roles | options)

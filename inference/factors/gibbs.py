@@ -49,7 +49,6 @@ class FactorGibbs(Kernel[State]):
     default_tune = 300
 
     def __init__(self, spec: FactorSpec, rng: Generator) -> None:
-        self.derived_values = spec.has_cov * len(spec.scale) ** 2
         self.pilot_seed = rng.integers(2**63)
         self.spec, self.prior = spec, PriorTable(spec.sigma)
         rows = (spec.table.X - spec.centre) / spec.scale

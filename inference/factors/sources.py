@@ -52,7 +52,6 @@ class SourceGibbs(Kernel[State]):
         self.spec, self.problem = spec, Problem.of(spec)
         # With few rows the approximation is poor, and steps are cheap.
         self.default_thin = int(np.clip(1000 // len(spec.table.X), 1, 5))
-        self.derived_values = 3 * len(spec.scale) * (2 * spec.count + 1)
         self.guides = [_guide(*pair) for pair in leading_modes(self.problem, rng)]
 
     def start(self, rng: Generator, tune: int) -> State:

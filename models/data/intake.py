@@ -8,11 +8,13 @@ import pandas as pd
 
 from ..arrays import Array, frozen
 from ..errors import DataError, warn_about_data
+from ..limits import require_room
 from . import frames
 from .coding import Coding, Column
 from .labels import Labels
 
 Missing = Literal["raise", "drop"]
+_COPIES = 8  # Of the coded table, at the peak of a fit.
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +100,8 @@ def read_table(
     features = pd.Index(coding.features)
     if features.has_duplicates:
         raise DataError(f"Two features would be named {features[features.duplicated()][0]!r}.")
+    size = f"{len(columns[0]):,} rows of {len(features):,} features"
+    require_room(_COPIES * len(columns[0]) * len(features), size, "Use fewer rows or categories.")
     matrix = frozen(
         np.hstack([coder.encode(c, gaps=gaps) for coder, c in zip(coders, columns, strict=False)])
     )

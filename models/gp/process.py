@@ -13,6 +13,8 @@ from ..priors import Prior
 from .hilbert import Box, read_box
 from .terms import KernelLike, Setting, Term, read_terms
 
+_MOST_HYPERPARAMETERS = 100
+
 
 @dataclass(frozen=True, eq=False)
 class GaussianProcess:
@@ -30,6 +32,15 @@ class GaussianProcess:
     x_scale: Array
     y_scale: float
     box: Box | None
+
+    def __post_init__(self) -> None:
+        priors = [prior for term in self.terms for prior in term.priors.values()]
+        count = sum(prior.centre.size for prior in priors if not prior.is_fixed)
+        if count > _MOST_HYPERPARAMETERS:
+            raise DataError(
+                f"This kernel has {count:,} hyperparameters, above the limit of "
+                f"{_MOST_HYPERPARAMETERS}. Pass shared_lengthscale=True, or use fewer features."
+            )
 
     @classmethod
     def build(

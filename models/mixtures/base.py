@@ -8,6 +8,7 @@ import numpy as np
 from ..arguments import positive_number
 from ..arrays import frozen
 from ..errors import DataError
+from ..limits import require_room
 from ..priors import show_numbers
 
 
@@ -43,8 +44,14 @@ class NormalInverseWishart:
         )
 
 
+def require_covariances(size: int, count: int) -> None:
+    advice = "Reduce the features first, as bz.classical.pca does."
+    require_room(count * size**2, f"The covariances of {size:,} features", advice)
+
+
 def read_base(base: Any, size: int, *, diagonal: bool) -> NormalInverseWishart:
     """The same prior, with a full vector and matrix for `size` features."""
+    require_covariances(size, 10)
     if not isinstance(base, NormalInverseWishart):
         raise DataError(f"base must be a bz.models.NormalInverseWishart, not {base!r}.")
     if base.mean.shape not in ((), (size,)):

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from ..arrays import Array
 from ..data import Table
 from ..errors import DataError, warn_about_data
-from .base import NormalInverseWishart
+from .base import NormalInverseWishart, require_covariances
 
 _MOST_ROWS = 600
 _TYPICAL_CLUSTERS = 4
@@ -25,6 +25,7 @@ def base_for_clusters(table: Table, k: int | None, *, diagonal: bool) -> NormalI
     cluster pays so much for its covariance that distinct ones merge. It errs on the wide side,
     since a narrow one breeds tiny clusters. In one dimension the two priors are the same.
     """
+    require_covariances(table.X.shape[1], 10 + 2 * min(len(table.X), _MOST_ROWS))
     scores = _standardised(table)
     _warn_about_degeneracy(table, scores, diagonal)
     within, size = _local_covariance(scores, k or _TYPICAL_CLUSTERS), scores.shape[1]
@@ -35,6 +36,7 @@ def base_for_clusters(table: Table, k: int | None, *, diagonal: bool) -> NormalI
 
 
 def base_for_classes(table: Table) -> NormalInverseWishart:
+    require_covariances(table.X.shape[1], 10)
     scores = _standardised(table)
     means = np.array([scores[table.y == c].mean(axis=0) for c in range(len(table.classes))])
     # One more row, with the spread of all the data, keeps this positive for classes of one row.

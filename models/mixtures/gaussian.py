@@ -8,10 +8,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..arguments import one_of, positive_number, whole_number
+from ..arguments import one_of, positive_number
 from ..arrays import frozen
 from ..data import Missing, Table, read_table
 from ..errors import warn_about_data
+from ..limits import component_count
 from ..priors import Prior, PriorLike, make_prior
 from ..zoo_model import Spec, ZooModel
 from .base import NormalInverseWishart, read_base
@@ -111,7 +112,7 @@ def gmm(
         By default it has nu = p + 2 for p features, and is scaled to the spread among
         neighbouring rows. Print the model to see it.
     """
-    k = whole_number(k, "k")
+    k = component_count(k, "k")
     concentration = positive_number(1 if concentration is None else concentration, "concentration")
     table = read_table(X, missing=missing, categories="refuse")
     if k > (distinct := len(np.unique(table.X, axis=0))):
@@ -149,6 +150,7 @@ def dpmm(
         As in `gmm`, but the default base is firmer, with nu = 3p, and a little wider.
     """
     table = read_table(X, missing=missing, categories="refuse")
+    truncation = truncation and component_count(truncation, "truncation", 2)
     sticks = Sticks.read(alpha, discount, truncation, len(table.X), _MOST_DEFAULT_STICKS)
     if sticks.is_truncated_by_user and sticks.error > 0.5:
         warn_about_data(

@@ -12,6 +12,7 @@ from numpy.random import Generator
 from ..arguments import whole_number
 from ..arrays import Array
 from ..errors import DataError
+from ..limits import require_room
 from ..priors import Prior, PriorLike, make_prior, read_prior
 
 # The posterior often has more clusters than the prior, so the default aims well below the limit.
@@ -37,6 +38,7 @@ class Sticks:
         """The default truncation is the least, up to `most`, whose error is small."""
         prior, discount = read_alpha(alpha), read_discount(discount)
         longest = most if truncation is None else whole_number(truncation, "truncation", 2)
+        require_room(500.0 * longest, f"{longest:,} sticks", "Lower truncation.")
         values, masses = prior.quadrature()
         rest = values[:, None].clip(1e-100, 1e100) + discount * np.arange(1, longest)
         errors = masses @ np.minimum(rows * np.cumprod(rest / (rest + 1 - discount), axis=1), 1)

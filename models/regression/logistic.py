@@ -12,6 +12,7 @@ from scipy import optimize
 from ..bases import Basis
 from ..data import Missing, Table, read_table
 from ..errors import DataError
+from ..limits import require_room
 from ..priors import PriorLike
 from ..zoo_model import Spec, ZooModel
 from .predictor import LinearPredictor, categories_for
@@ -93,6 +94,9 @@ def logistic_regression(
     )
     outcomes = (len(table.classes) - 1,) if len(table.classes) > 2 else ()
     predictor = LinearPredictor.build(table, basis, intercept, beta, outcomes=outcomes)
+    size = predictor.beta.centre.size
+    advice = "Reduce the features first, as bz.classical.pca does."
+    require_room(10 * size**2, f"The covariance of {size:,} coefficients", advice)
     if predictor.intercept.is_fixed and predictor.beta.is_fixed:
         raise DataError("Every parameter is fixed, so there is nothing to infer.")
     if predictor.beta.is_improper and _is_separated(table, predictor):

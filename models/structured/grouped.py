@@ -7,8 +7,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..arguments import whole_number
 from ..data import Missing, frames, read_table
+from ..limits import component_count
 from ..mixtures.base import NormalInverseWishart
 from ..mixtures.gaussian import read_components
 from ..priors import Prior, PriorLike, make_prior
@@ -85,7 +85,7 @@ def hdp_mixture(
     levels = frames.distinct_values(column)
     spec = GroupedSpec(
         "hdp_mixture", table, read_components(table, covariance, base, None),
-        whole_number(truncation, "truncation", 2), index_among(levels, column), levels,
+        component_count(truncation, "truncation", 2), index_among(levels, column), levels,
         read_positive(alpha, "alpha", DEFAULT_ALPHA), read_positive(gamma, "gamma", DEFAULT_GAMMA),
     )  # fmt: skip
     return ZooModel(spec)

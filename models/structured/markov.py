@@ -9,10 +9,11 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..arguments import positive_number, whole_number
+from ..arguments import positive_number
 from ..arrays import Array, frozen
 from ..data import Table, frames, read_table
 from ..errors import DataError, warn_about_data
+from ..limits import component_count
 from ..mixtures.base import NormalInverseWishart
 from ..mixtures.components import Components
 from ..mixtures.gaussian import read_components
@@ -90,7 +91,7 @@ def hmm(
     covariance, base
         As in `gmm`.
     """
-    k = whole_number(k, "k", 2)
+    k = component_count(k, "k", 2)
     total = make_prior("Fixed", value=k * positive_number(concentration, "concentration"))
     table, components = _read_rows(X, covariance, base, k)
     contexts, levels = read_sequences(sequences, X)
@@ -127,7 +128,7 @@ def infinite_hmm(
             stickiness, "stickiness", make_prior("LogNormal", mu=np.log(5), sigma=2.0)
         )
     spec = MarkovSpec(
-        "infinite_hmm", table, components, whole_number(truncation, "truncation", 2), contexts,
+        "infinite_hmm", table, components, component_count(truncation, "truncation", 2), contexts,
         levels, read_positive(alpha, "alpha", DEFAULT_ALPHA),
         read_positive(gamma, "gamma", DEFAULT_GAMMA), sticky,
     )  # fmt: skip

@@ -11,10 +11,10 @@ import pytensor.tensor as pt
 from numpy.random import Generator
 from scipy import special
 
-from ..arguments import whole_number
 from ..arrays import Array, frozen
 from ..data import Missing, frames, read_table
 from ..errors import DataError
+from ..limits import component_count
 from ..mixtures.base import NormalInverseWishart
 from ..mixtures.gaussian import read_components
 from ..mixtures.sticks import log_gamma_draws
@@ -167,7 +167,7 @@ def ddp_mixture(
     slow = make_prior("LogNormal", mu=np.log(np.ptp(days)), sigma=1.5)
     spec = TimedSpec(
         "ddp_mixture", table, read_components(table, covariance, base, None),
-        whole_number(truncation, "truncation", 2), frozen(contexts, np.int64), tuple(levels),
+        component_count(truncation, "truncation", 2), frozen(contexts, np.int64), tuple(levels),
         read_positive(alpha, "alpha", DEFAULT_GAMMA), read_positive(timescale, "timescale", slow),
         frozen(days), _has_zone(column),
     )  # fmt: skip

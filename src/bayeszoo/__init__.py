@@ -10,6 +10,9 @@ _HOMES = {
     "DataWarning": "models",
     "datasets": "models",
     "SamplingWarning": "inference",
+    "FileError": "inference",
+    "load": "inference",
+    "save": "inference",
     "classical": "inference",
     "clusters": "inference",
     "relabel": "inference",
@@ -20,6 +23,7 @@ _HOMES = {
     "check": "diagnostics",
     "compare": "diagnostics",
     "plot": "diagnostics",
+    "report": "diagnostics",
 }
 
 __all__ = [*_PACKAGES, *_HOMES]

@@ -1,12 +1,77 @@
 """The `bayeszoo` command. PyMC is imported only once a command runs."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from . import __version__
+from .commands.talking import plainly
 
 EXIT_CODES = {"agree": 0, "disagree": 1, "inconclusive": 3}
+_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+_COUNT = click.IntRange(1)
+
+
+def _together(*decorators: Callable[..., Any]) -> Callable[[Any], Any]:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _one_character(context: Any, option: Any, value: str | None) -> str | None:
+    value = "\t" if value in ("tab", "\\t") else value
+    if value is not None and len(value) != 1:
+        raise click.BadParameter("it must be one character, or 'tab'")
+    return value
+
+
+_context_options = _together(
+    click.option("--groups", metavar="COL", help="The column of an HDP's groups."),
+    click.option("--times", metavar="COL", help="The column of a DDP's times or dates."),
+    click.option("--sequences", metavar="COL", help="The column that tells sequences apart."),
+)
+_file_options = _together(
+    click.option("--sep", callback=_one_character, help="The separator, if it is not found."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--thousands", callback=_one_character, help="The mark between thousands."),
+    click.option("--date-format", help="Such as %d/%m/%Y, for dates unlike 2024-01-31."),
+    click.option("--encoding", default="utf-8", show_default=True),
+    click.option("--skip-rows", type=click.IntRange(0), default=0, help="Rows above the header."),
+    click.option("--sheet", help="The name of a workbook's sheet."),
+    click.option("--header/--no-header", default=None, help="Whether row 1 names the columns."),
+)
+_model_options = _together(
+    click.argument("model"),
+    click.argument("file", type=_INPUT),
+    click.option("--target", metavar="COL", help="The column to predict."),
+    click.option("--columns", metavar="A,B", help="The features. By default, all other columns."),
+    click.option("--k", type=_COUNT, help="How many components, factors or states."),
+    _context_options,
+    click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="For the factory."),
+    click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
+    click.option("--method", help="The sampler, as `bayeszoo list` names them."),
+    click.option("--seed", type=click.IntRange(0), help="Makes the run repeatable."),
+    click.option("--out", type=_OUTPUT, help="Save the model and its fit, as netCDF."),
+    click.option("--report", type=_OUTPUT, help="Write an HTML report."),
+    click.option("--json", "as_json", is_flag=True, help="Print the table as JSON."),
+)
+
+
+def _check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
+    """Before the work, so that none is lost."""
+    taken = [path.resolve() for path in inputs]
+    for path in filter(None, outputs):
+        if not path.parent.is_dir():
+            raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
+        if path.resolve() in taken:
+            raise ValueError(f"{path} is named twice, and would be overwritten.")
+        taken.append(path.resolve())
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -15,23 +80,79 @@ def main() -> None:
     """Textbook Bayesian models, fast samplers, and a verdict against NUTS."""
 
 
+@main.command("list")
+@plainly()
+def list_models() -> None:
+    """Show the models, the options that each needs, and its samplers."""
+    from .commands.running import list_models
+
+    list_models()
+
+
+@main.command()
+@_model_options
+@click.option("--draws", type=_COUNT, default=1000, show_default=True, help="For each chain.")
+@click.option("--tune", type=click.IntRange(0), help="Warm-up steps.")
+@click.option("--chains", type=_COUNT, default=4, show_default=True)
+@_file_options
+@plainly()
+def fit(**options: Any) -> None:
+    """Fit MODEL to a CSV, TSV, Excel or Parquet FILE, and print a summary."""
+    _check_outputs([options["file"]], options["out"], options["report"])
+    from .commands.running import run_fit
+
+    run_fit(options)
+
+
+@main.command()
+@_model_options
+@_file_options
+@plainly()
+def check(**options: Any) -> None:
+    """Hold MODEL's samplers to NUTS on the data in FILE.
+
+    Exits with 0 if they agree, 1 if any disagrees, and 3 if the check is inconclusive.
+    """
+    _check_outputs([options["file"]], options["out"], options["report"])
+    from .commands.running import run_check
+
+    raise SystemExit(EXIT_CODES[run_check(options)])
+
+
+@main.command()
+@click.argument("saved", type=_INPUT)
+@click.argument("file", type=_INPUT)
+@click.option("--out", type=_OUTPUT, help="Write the CSV here, in place of printing it.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@_context_options
+@click.option("--new-group", is_flag=True, help="The rows are of a group that an HDP has not seen.")
+@_file_options
+@plainly()
+def predict(**options: Any) -> None:
+    """Predict the rows of FILE from SAVED, which `fit --out` wrote."""
+    _check_outputs([options["saved"], options["file"]], options["out"])
+    from .commands.running import run_predict
+
+    run_predict(options)
+
+
 @main.command()
 @click.option(
     "--report",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    type=_OUTPUT,
     default="bayeszoo-demo.html",
     show_default=True,
     help="Where to write the HTML report.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@plainly()
 def demo(report: Path, seed: int) -> None:
     """Fit bundled real data, and check each sampler against NUTS.
 
     Exits with 0 if all agree, 1 if any disagrees, and 3 if the check is inconclusive.
     """
-    if not report.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {report.parent}", param_hint="--report")
-    from .demo import run_demo
+    _check_outputs([], report)
+    from .commands.demo import run_demo
 
     verdicts = run_demo(report, seed)
     worst = next(v for v in ("disagree", "inconclusive", "agree") if v in verdicts)

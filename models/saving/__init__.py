@@ -1,0 +1,1 @@
+"""A spec as plain JSON and arrays, and back."""

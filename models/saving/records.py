@@ -1,0 +1,102 @@
+"""Specs as JSON beside a list of arrays. Only the types named here are ever built from a file.
+
+Their names and fields are the file format: a change to one needs a new version, and a migration.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, frozen
+from ..bases import Expansion, GaussianBasis, PolynomialBasis
+from ..data.coding import Coding, Column
+from ..data.intake import Table
+from ..data.labels import Labels
+from ..errors import DataError
+from ..factors.gaussian import FactorSpec
+from ..factors.independent import ICASpec
+from ..gp.classification import GPClassificationSpec
+from ..gp.hilbert import Box
+from ..gp.process import GaussianProcess
+from ..gp.regression import GPRegressionSpec
+from ..gp.terms import Term
+from ..mixtures.base import NormalInverseWishart
+from ..mixtures.components import Components
+from ..mixtures.discriminant import DiscriminantSpec
+from ..mixtures.gaussian import MixtureSpec
+from ..mixtures.random_measure import ProcessSpec
+from ..mixtures.sticks import Sticks
+from ..priors import OWN_FAMILIES, Prior
+from ..regression.least_squares import LeastSquares
+from ..regression.linear import LinearSpec, Penalty
+from ..regression.logistic import LogisticSpec
+from ..regression.predictor import LinearPredictor
+from ..structured.grouped import GroupedSpec
+from ..structured.markov import MarkovSpec
+from ..structured.timed import TimedSpec
+from ..textbook.bivariate import BivariateSpec
+from ..textbook.coin import CoinSpec
+from .distributions import describe_dist, rebuild_dist
+
+_RECORDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        BivariateSpec, Box, Coding, CoinSpec, Column, Components, DiscriminantSpec, Expansion,
+        FactorSpec, GaussianBasis, GaussianProcess, GPClassificationSpec, GPRegressionSpec,
+        GroupedSpec, ICASpec, Labels, LeastSquares, LinearPredictor, LinearSpec, LogisticSpec,
+        MarkovSpec, MixtureSpec, NormalInverseWishart, Penalty, PolynomialBasis, Prior, ProcessSpec,
+        Sticks, Table, Term, TimedSpec,
+    )
+}  # fmt: skip
+# Labels that JSON has no type for: each one's class, its parts, and how they make it again.
+_LABELS: dict[str, tuple[Any, Any, Any]] = {
+    "datetime": (np.datetime64, lambda t: [str(t)], np.datetime64),
+    "Timestamp": (pd.Timestamp, lambda t: [t.isoformat()], pd.Timestamp),
+    "Timedelta": (pd.Timedelta, lambda t: [t.isoformat()], pd.Timedelta),
+    "Interval": (pd.Interval, lambda i: [i.left, i.right, i.closed], pd.Interval),
+}
+
+
+def encode(value: Any, arrays: list[Array]) -> Any:
+    """Arrays are appended to `arrays`, once each, and named by their position."""
+    name = type(value).__name__
+    if _RECORDS.get(name) is type(value):
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        if isinstance(value, Prior):
+            parts["dist"] = describe_dist(value)
+        return {"type": name, "fields": {key: encode(v, arrays) for key, v in parts.items()}}
+    for label, (kind, parts_of, _) in _LABELS.items():
+        if isinstance(value, kind):
+            return {"type": label, "parts": encode(parts_of(value), arrays)}
+    if isinstance(value, np.ndarray):
+        if not any(value is array for array in arrays):
+            arrays.append(value)
+        return {"type": "array", "index": [value is array for array in arrays].index(True)}
+    if isinstance(value, dict):
+        return {"type": "dict", "fields": {key: encode(v, arrays) for key, v in value.items()}}
+    if isinstance(value, tuple | list):
+        return [encode(part, arrays) for part in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise DataError(f"{value!r} is a {name}, which cannot be saved. Use text, numbers or dates.")
+
+
+def decode(record: Any, arrays: list[Array]) -> Any:
+    if isinstance(record, list):
+        return tuple(decode(part, arrays) for part in record)
+    if not isinstance(record, dict):
+        return record
+    name = record["type"]
+    if name == "array":
+        return frozen(arrays[record["index"]], arrays[record["index"]].dtype)
+    if name in _LABELS:
+        return _LABELS[name][2](*decode(record["parts"], arrays))
+    parts = {key: decode(value, arrays) for key, value in record["fields"].items()}
+    if name == "Prior" and parts["dist"] is not None:
+        parts["dist"] = rebuild_dist(parts["dist"], parts["centre"].shape)
+    elif name == "Prior" and parts["family"] not in OWN_FAMILIES:
+        raise KeyError(parts["family"])
+    return parts if name == "dict" else _RECORDS[name](**parts)

@@ -1,0 +1,1 @@
+"""What the command line does, which needs pandas and PyMC."""

@@ -1,0 +1,92 @@
+"""The commands, given their options by name."""
+
+import json
+from dataclasses import fields
+from typing import Any
+
+import pandas as pd
+
+from bayeszoo.diagnostics import check, report, rounded
+from bayeszoo.inference import ENGINES, Fit, load, sample, save, summary, write_whole
+from bayeszoo.models import ZooModel
+
+from .building import CONTEXTS, Request, build, example, needed_flags, read_setting
+from .predicting import as_csv, prediction_table
+from .reading import Source
+from .talking import say
+
+Options = dict[str, Any]
+_MOST_ROWS_SHOWN = 200
+
+
+def list_models() -> None:
+    for family in sorted(ENGINES):
+        say(f"{' '.join([family, *needed_flags(family)]):30} {', '.join(example(family).methods)}")
+
+
+def run_fit(options: Options) -> None:
+    model = _model(options)
+    sizes = {name: options[name] for name in ("draws", "tune", "chains")}
+    fit = sample(model, options["method"] or "auto", random_seed=options["seed"], **sizes)
+    _save(options, model, fit)
+    table = summary(fit)
+    say(_json(table) if options["as_json"] else rounded(table).to_string(max_rows=_MOST_ROWS_SHOWN))
+    if options["report"]:
+        say(f"Report: {report(options['report'], model, fit)}", err=True)
+
+
+def run_check(options: Options) -> str:
+    model = _model(options)
+    say("Sampling, and then compiling and running NUTS...", err=True)
+    result = check(model, options["method"], random_seed=options["seed"])
+    _save(options, model, next(iter(result.fits.values())))
+    say(_json(result.table) if options["as_json"] else result)
+    if options["report"]:
+        say(f"Report: {result.to_html(options['report'])}", err=True)
+    return result.verdict
+
+
+def run_predict(options: Options) -> None:
+    model, fit = load(options["saved"])
+    table = prediction_table(
+        model, fit, _source(options), options["seed"], _contexts(options), options["new_group"]
+    )
+    if options["out"]:
+        # Without the byte-order mark, Excel would misread accents.
+        text = as_csv(table)
+        write_whole(options["out"], text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+    else:
+        say(as_csv(table).removesuffix("\n"))
+
+
+def _source(options: Options) -> Source:
+    if options["thousands"] == (options["decimal"] or "."):
+        raise ValueError("--thousands and --decimal must differ. Pass both.")
+    return Source(options["file"], **{f.name: options[f.name] for f in fields(Source)[1:]})
+
+
+def _contexts(options: Options) -> dict[str, str]:
+    return {name: options[name] for name in CONTEXTS if options[name]}
+
+
+def _model(options: Options) -> ZooModel:
+    roles = _contexts(options) | ({"y": options["target"]} if options["target"] else {})
+    settings = dict(map(read_setting, options["settings"]))
+    if data := settings.keys() & {"X", "x", "y", *CONTEXTS}:
+        raise ValueError(f"--set cannot give {data.pop()}, which comes from the file.")
+    settings |= {"k": options["k"]} if options["k"] else {}
+    settings |= {"missing": "drop"} if options["drop_missing"] else {}
+    model = build(Request(options["model"], roles, options["columns"], settings), _source(options))
+    say(model, err=True)
+    return model
+
+
+def _save(options: Options, model: ZooModel, fit: Fit) -> None:
+    if options["out"]:
+        fit["posterior"].attrs.update({f"{n}_column": c for n, c in _contexts(options).items()})
+        say(f"Saved: {save(options['out'], model, fit)}", err=True)
+
+
+def _json(table: pd.DataFrame) -> str:
+    finite = table.replace([float("inf"), -float("inf")], float("nan"))
+    return json.dumps(finite.astype(object).where(finite.notna(), None).to_dict("index"), indent=1)

@@ -1,0 +1,51 @@
+"""What the commands say: plain text, one-line errors, and warnings on stderr."""
+
+import re
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+_BAD_INPUT, _OUR_FAULT, _INTERRUPTED = 2, 70, 130
+# The library's advice, in the command line's terms.
+_FLAGS = {
+    "missing='drop'": "--drop-missing",
+    "new_group=True": "--new-group",
+    "convert the column with astype('category')": "write each value as a word",
+    "convert it with astype('category')": "use Python's astype('category')",
+    "Leave it out": "Leave it out with --columns",
+    "Leave the column out": "Leave the column out with --columns",
+}
+
+
+def say(text: object, *, err: bool = False) -> None:
+    """Control characters in a user's labels would otherwise act on the terminal."""
+    click.echo(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", str(text)), err=err)
+
+
+def _one_line(message: object) -> str:
+    text = " ".join(str(message).split())
+    for ours, flag in _FLAGS.items():
+        text = text if flag in text else text.replace(ours, flag)
+    return text
+
+
+@contextmanager
+def plainly() -> Iterator[None]:
+    """No failure exits with 1, which means "disagree"."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda text, *_, **__: say(f"Warning: {_one_line(text)}", err=True)
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except (ValueError, MemoryError, OSError) as error:
+            say(f"Error: {_one_line(error)}", err=True)
+            raise SystemExit(_BAD_INPUT) from error
+        except KeyboardInterrupt:
+            raise SystemExit(_INTERRUPTED) from None
+        except Exception as error:
+            traceback.print_exc()
+            raise SystemExit(_OUR_FAULT) from error

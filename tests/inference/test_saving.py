@@ -156,11 +156,10 @@ def test_a_crash_leaves_the_previous_file(saved):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_a_divergent_fit_of_pymcs_own_reloads_whole(tmp_path):
-    model = bz.models.beta_bernoulli([0, 1] * 500)
+    model = bz.models.beta_bernoulli([0] * 1000, a=0.02)  # A long slope, ending at a wall.
     fit = pm.sample(
         50,
         tune=50,
-        target_accept=0.05,
         chains=2,
         model=model,
         nuts_sampler="nutpie",

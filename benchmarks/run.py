@@ -112,11 +112,12 @@ def table(results: dict[str, dict]) -> str:
             ratio = f"{row['ratio']:,.0f}×" if row["verdict"] == "agree" else "not quoted"
             peer = row["peers"][row["peer"]]
             targets = ", ".join(f"{t:,g}×" for t in (workload.must_reach, workload.aim) if t)
+            first_call = f"{row['first_call']:.0f} s" if row["first_call"] > 2 else "cached"
             lines.append(
                 f"| {workload.title} | {rounded(row['ours'])} "
                 f"| {row['peer']}: {rounded(peer)} | {ratio} "
                 f"| {targets} | {row['verdict']} "
-                f"| {row['first_call']:.0f} s |"
+                f"| {first_call} |"
             )
     return "\n".join(lines)
 

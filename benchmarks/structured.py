@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pymc as pm
-from systems import against_nutpie
+from systems import Workload, against_nutpie, nutpie_peers, ours
 
 import bayeszoo as bz
 
@@ -42,12 +42,21 @@ def hmm() -> pm.Model:
 
 @cache
 def infinite_hmm() -> pm.Model:
-    return bz.models.infinite_hmm(_sequence(100), truncation=6)
+    return bz.models.infinite_hmm(_sequence(30), truncation=4)
+
+
+def careful(title: str, model) -> Workload:
+    """At its default step size nutpie diverges and sticks here, with low-rank adaptation most."""
+
+    def build():
+        return ours(model()), {"nutpie": nutpie_peers(model(), target_accept=0.95)["nutpie"]}
+
+    return against_nutpie(title, model, build=build, peer_draws=2000)
 
 
 WORKLOADS = {
-    "hdp": against_nutpie("HDP mixture, 3 groups of 30, L=6", hdp, peer_draws=2000),
+    "hdp": careful("HDP mixture, 3 groups of 30, L=6", hdp),
     "ddp": against_nutpie("DDP mixture, 6 times of 15, L=6", ddp, peer_draws=2000),
     "hmm": against_nutpie("HMM, 500 steps, k=3", hmm),
-    "infinite-hmm": against_nutpie("Infinite HMM, 100 steps, L=6", infinite_hmm, peer_draws=2000),
+    "infinite-hmm": careful("Infinite HMM, 30 steps, L=4", infinite_hmm),
 }

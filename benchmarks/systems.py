@@ -54,7 +54,7 @@ def ours(model: pm.Model, method: str = "auto", **options: object) -> System:
     return run
 
 
-def nutpie_peers(model: pm.Model, label: str = "nutpie") -> dict[str, System]:
+def nutpie_peers(model: pm.Model, label: str = "nutpie", **options: float) -> dict[str, System]:
     """Both of nutpie's adaptations, with its own default warm-up, and compiled beforehand."""
     compiled = nutpie.compile_pymc_model(model)
     names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
@@ -64,7 +64,7 @@ def nutpie_peers(model: pm.Model, label: str = "nutpie") -> dict[str, System]:
             start = time.process_time()
             fit = nutpie.sample(
                 compiled, draws=draws, chains=CHAINS, cores=1, seed=seed,
-                adaptation=adaptation, progress_bar=False, save_warmup=False,
+                adaptation=adaptation, progress_bar=False, save_warmup=False, **options,
             )  # fmt: skip
             return to_tree(fit)["posterior"].to_dataset()[names], time.process_time() - start
 

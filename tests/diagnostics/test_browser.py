@@ -58,6 +58,7 @@ def test_a_report_stands_alone_and_keeps_text_as_text(kind, tmp_path):
     assert page["overflow"] <= 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", sorted(ENGINES))
 def test_every_picture_takes_names_that_look_like_mathematics(family, tmp_path):
     frame = table_for(family)[0].rename(columns={"größe": LABEL}).replace("yes", LABEL)

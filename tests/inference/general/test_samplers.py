@@ -224,11 +224,11 @@ def test_the_r_move_keeps_weights_proper():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(4, 50_000))
     y = x + 0.5 * rng.normal(size=x.shape)
-    accepted, log_weights = r_move(0 * x, (x**2 - y**2) / 2, rng.exponential(size=x.shape))
+    accepted, log_weights = r_move(0 * x + np.log(9), (x**2 - y**2) / 2, rng.exponential(size=x.shape))
     x, weights = np.where(accepted, y, x), np.exp(log_weights)
-    assert_mean(weights, 2)
+    assert_mean(weights, 9 + 1)
     assert_mean(weights * (x**2 - 1), 0)
-    assert np.mean(x**2) > 1.05
+    assert np.mean(x**2) > 1.05  # Without their weights they are not.
 
 
 def test_dynamic_importance_reports_a_wall():

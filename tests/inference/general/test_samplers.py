@@ -226,7 +226,7 @@ def test_the_r_move_keeps_weights_proper():
     y = x + 0.5 * rng.normal(size=x.shape)
     accepted, log_weights = r_move(0 * x + np.log(9), (x**2 - y**2) / 2, rng.exponential(size=x.shape))
     x, weights = np.where(accepted, y, x), np.exp(log_weights)
-    assert_mean(weights, 9 + 1)
+    assert_mean(weights, 2 * 9)  # A move gives r + w on average, and E[r] is w.
     assert_mean(weights * (x**2 - 1), 0)
     assert np.mean(x**2) > 1.05  # Without their weights they are not.
 

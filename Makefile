@@ -20,8 +20,8 @@ INSTALL = $(if $(UV),"$(UV)" pip install --python "$(BIN)/python" --compile-byte
 help:
 	@echo "make demo      fit real data, and check the samplers against NUTS"
 	@echo "make test      the quick test suite"
-	@echo "make test-all  every test, the long statistical ones included"
-	@echo "make test-long calibrate every Gibbs sampler, at ten times the length"
+	@echo "make test-all  the statistical tests too"
+	@echo "make test-long calibrate the verdict, and every Gibbs sampler at ten times the length"
 	@echo "make lint      ruff and mypy"
 	@echo "make gallery   execute the notebooks"
 	@echo "make bench     measure speed"
@@ -33,10 +33,10 @@ test: $(VENV)/.installed-test
 	"$(BIN)/python" -m pytest -m "not slow" -n 2 $(ARGS)
 
 test-all: $(VENV)/.installed-test
-	"$(BIN)/python" -m pytest -n 2 $(ARGS)
+	"$(BIN)/python" -m pytest -m "not long" -n 2 $(ARGS)
 
 test-long: $(VENV)/.installed-test
-	BAYESZOO_LONG=1 "$(BIN)/python" -m pytest -n 2 tests/test_harness.py -k simulate $(ARGS)
+	BAYESZOO_LONG=1 "$(BIN)/python" -m pytest -n 2 -k "long or checks_that_simulate" $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" check

@@ -85,8 +85,8 @@ def test_every_family_with_a_gibbs_sampler_has_a_small_model():
     ("name", "check", "method"),
     [
         *((name, sbc, "gibbs") for name in SMALL),
-        # A Gaussian process searches for its modes whenever the data change, which is every step.
-        *((name, geweke, "gibbs") for name in SMALL if LONG or not name.startswith("gp")),
+        # A GP or ICA searches for its modes whenever the data change, which is every step.
+        *((name, geweke, "gibbs") for name in SMALL if LONG or not name.startswith(("gp", "ica"))),
         ("dpmm", sbc, "collapsed"),
     ],
 )

@@ -67,11 +67,13 @@ def test_equal_distributions_agree(ar1, count):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_many_quantities_agree(ar1):
     assert_calibrated(tally(300, lambda rng: [ar1(rng, shape=(100,), phi=0.2) for _ in "ab"]))
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_ties_ridges_and_unequal_lengths_agree(ar1):
     def awkward(x):
         weight = 1 / (1 + np.exp(-x[..., 0]))
@@ -155,12 +157,14 @@ def tally_pairs(pairs):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_short_nuts_runs_raise_few_false_alarms():
     """Their ESS is about 2,000, too low to promise "agree"."""
     assert tally_pairs(nuts_replicates(2500))["disagree"] <= allowed(0.025, 300)
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_nuts_runs_as_check_makes_them():
     """The default step diverges now and then here, so `check` would raise target_accept."""
     pairs = nuts_replicates(4000, target_accept=0.95)

@@ -224,7 +224,9 @@ def test_the_r_move_keeps_weights_proper():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(4, 50_000))
     y = x + 0.5 * rng.normal(size=x.shape)
-    accepted, log_weights = r_move(0 * x + np.log(9), (x**2 - y**2) / 2, rng.exponential(size=x.shape))
+    accepted, log_weights = r_move(
+        0 * x + np.log(9), (x**2 - y**2) / 2, rng.exponential(size=x.shape)
+    )
     x, weights = np.where(accepted, y, x), np.exp(log_weights)
     assert_mean(weights, 2 * 9)  # A move gives r + w on average, and E[r] is w.
     assert_mean(weights * (x**2 - 1), 0)

@@ -95,3 +95,8 @@ def arrays_of(draws: xr.Dataset, *names: str) -> list[Array]:
     if missing := [name for name in names if name not in draws]:
         raise ValueError(f"This model's draws need {', '.join(names)}. These lack {missing[0]}.")
     return [np.asarray(draws[name].transpose(*SAMPLE_DIMS, ...), float) for name in names]
+
+
+def evenly(total: int, most: int) -> Array:
+    """Up to `most` distinct positions below `total`, from the first to the last."""
+    return np.unique(np.linspace(0, total - 1, most, dtype=int))

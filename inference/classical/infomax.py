@@ -44,7 +44,7 @@ def ica(
     allowed = {"auto": [0, 1], "heavy": [0], "light": [1]}[
         one_of(tails, "tails", "auto", "heavy", "light")
     ]
-    whitening = axes.directions[:k] / axes.spreads[:k, None] / axes.scale
+    whitening = axes.whitening(k)
     white = whitening @ (table.X - axes.centre).T
 
     def step(state: tuple[Array, float]) -> tuple[tuple[Array, float], float]:

@@ -99,8 +99,12 @@ def _descend(columns: Array, residual: Array, penalties: Array, most: int) -> tu
 def forward_stepwise(X: Any, y: Any, size: int, *, missing: Missing = "raise") -> LinearEstimate:
     """Least squares on `size` features, each in turn the one that lowers RSS most."""
     design = Design.for_regression(X, y, missing)
+    return _stepwise(design, _read_size(size, design))
+
+
+def _stepwise(design: Design, size: int) -> LinearEstimate:
     rest, chosen = design.Z.copy(), []
-    for _ in range(_read_size(size, design)):
+    for _ in range(size):
         squares = (rest**2).sum(axis=0)
         is_new = squares > 1e-18 * len(rest)
         best = np.where(is_new, (design.y @ rest) ** 2 / squares.clip(min=1e-300), -1).argmax()
@@ -122,7 +126,7 @@ def best_subset(X: Any, y: Any, size: int, *, missing: Missing = "raise") -> Lin
             f"{_MOST_SUBSETS:,}. Use forward_stepwise or lasso."
         )
     if size < 2:
-        return forward_stepwise(X, y, size, missing=missing)
+        return _stepwise(design, size)
     gram, pulls = design.Z.T @ design.Z, design.y @ design.Z
     gram += 1e-13 * len(design.Z) * np.eye(features)  # Lets a subset hold duplicates.
     subsets, leaders = combinations(range(features), size), []

@@ -12,17 +12,13 @@ from bayeszoo.models import Array, FactorSpec, ICASpec, require_room, secant_log
 from ..engine import Engine
 from ..errors import Finding
 from ..kernel import Kernel
-from ..results import SAMPLE_DIMS, arrays_of, predictions
+from ..results import SAMPLE_DIMS, arrays_of, evenly, predictions
 from .alignment import orders_and_signs, rotations
 from .gibbs import LEAST_NOISE, FactorGibbs
 from .sources import SourceGibbs
 
 _MOST_FEATURES_CHECKED, _MOST_FEATURES_PAIRED, _PROBES = 40, 13, 10
 _SIGNED = ("mixing", "unmixing", "unmixing_raw", "mu_raw")
-
-
-def _evenly(total: int, most: int) -> Array:
-    return np.unique(np.linspace(0, total - 1, most, dtype=int))
 
 
 def _rows(fit: xr.DataTree) -> xr.DataArray:
@@ -87,9 +83,7 @@ class FactorEngine(Engine[FactorSpec]):
         """mu, sigma and the factors' covariance for some features, and each factor's size."""
         x, (mu, loadings) = _rows(fit), arrays_of(draws, "mu", "loadings")
         names, sd = x["feature"].values.astype(str), x.values.std(axis=0)
-        some, few = (
-            _evenly(len(names), n) for n in (_MOST_FEATURES_CHECKED, _MOST_FEATURES_PAIRED)
-        )
+        some, few = (evenly(len(names), n) for n in (_MOST_FEATURES_CHECKED, _MOST_FEATURES_PAIRED))
         i, j = np.triu_indices(len(few))
         shared = (loadings[:, :, few] @ loadings[:, :, few].mT)[..., i, j]
         scaled = loadings / np.where(sd > 0, sd, sd.max())[:, None]
@@ -176,7 +170,7 @@ class ICAEngine(Engine[ICASpec]):
         """Sorted kurtoses, the log density of some rows, and some features' moments."""
         x = _rows(fit)
         mu, mixing, unmixing, kurtosis = arrays_of(draws, "mu", "mixing", "unmixing", "kurtosis")
-        probes, some = _evenly(len(x), _PROBES), _evenly(x.shape[1], _PROBES)
+        probes, some = evenly(len(x), _PROBES), evenly(x.shape[1], _PROBES)
         log_density = secant_logp(
             _projected(x.values[probes], mu, unmixing), kurtosis[:, :, None], np
         )

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from bayeszoo.models import Array, require_room
 
 from ..engine import engine_class_for
+from ..results import evenly
 from ..stacks import Fit, to_tree
 from ..summaries import engine_and_posterior
 from .partitions import best_partition
@@ -65,7 +66,7 @@ def clusters(
     mixture = engine.mixture(posterior)
     total, count = mixture.mu.shape[:2]
     wanted = np.clip(_MOST_LABELS // max(len(table.X), count**2), _LEAST_DRAWS, _MOST_DRAWS)
-    some = mixture[np.unique(np.linspace(0, total - 1, wanted, dtype=int))]
+    some = mixture[evenly(total, wanted)]
     drawn = some.draw_labels(table.X, rng)[0]
     labels, uncertainty, loss = best_partition(drawn, count)
 

@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 from bayeszoo.models import Array
 
+from ..results import evenly
 from .densities import MixtureDraws
 
 _DRAWS_FOR_REFERENCE = 300
@@ -42,10 +43,10 @@ def sources_of(mixture: MixtureDraws, *, by_weight: bool) -> Array:
     Labels follow falling weight, or else the mean of the first feature.
     """
     total = len(mixture.weights)
-    some = mixture[np.unique(np.linspace(0, total - 1, _DRAWS_FOR_REFERENCE, dtype=int))]
+    some = mixture[evenly(total, _DRAWS_FOR_REFERENCE)]
     centre = np.median(np.einsum("dk,dkp->dp", some.weights, some.mu), axis=0)
     moments = _moments(some, centre)
-    starts = np.unique(np.linspace(0, len(moments) - 1, _STARTS, dtype=int))
+    starts = evenly(len(moments), _STARTS)
     size = len(centre)
     reference = min((_settle(moments, moments[s], size) for s in starts), key=lambda r: r[1])[0]
     weight = reference[:, 0]

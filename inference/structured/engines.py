@@ -22,7 +22,7 @@ from ..errors import Finding
 from ..kernel import Kernel
 from ..mixtures.densities import MixtureDraws
 from ..mixtures.relabelling import permuted, sources_of
-from ..results import SAMPLE_DIMS, arrays_of, predictions
+from ..results import SAMPLE_DIMS, arrays_of, evenly, predictions
 from .draws import StructuredDraws
 from .gibbs import StructuredGibbs
 
@@ -95,9 +95,7 @@ class StructuredEngine(Engine[StructuredSpec]):
         )
         some, contexts = spread(contexts, is_markov="transition" in draws)
         seen = np.flatnonzero(~np.isnan(rows[some]).all(axis=1))
-        probes = np.unique(
-            seen[np.linspace(0, len(seen) - 1, _PROBES * bool(len(seen)), dtype=int)]
-        )
+        probes = seen[evenly(len(seen), _PROBES * bool(len(seen)))]
         parts = StructuredDraws.of(draws, contexts).parts(len(some))
         logs = (part.evaluate(rows[some])[0] for part in parts)
         table = np.vstack([np.column_stack([log.sum(axis=1), log[:, probes]]) for log in logs])

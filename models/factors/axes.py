@@ -41,6 +41,10 @@ class Axes:
     def rank(self) -> int:
         return int(np.count_nonzero(self.spreads > _NEGLIGIBLE * self.spreads[0]))
 
+    def whitening(self, k: int) -> Array:
+        """(k, feature): takes centred rows to their first k scores, of unit variance."""
+        return np.asarray(self.directions[:k] / self.spreads[:k, None] / self.scale)
+
     def count(self, k: Any, *, spare: int) -> int:
         """Check a number of factors, which must leave `spare` dimensions for the noise."""
         if whole_number(k, "k") > self.rank - spare:

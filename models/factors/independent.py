@@ -120,8 +120,7 @@ def ica(X: Any, k: int, *, missing: Missing = "raise") -> ZooModel:
     k = axes.count(k, spare=0)
     if k > _MOST_SOURCES:
         raise DataError(f"k is {k}, above the limit of {_MOST_SOURCES}. Use bz.classical.ica.")
-    directions, spreads = axes.directions[:k], axes.spreads[:k, None]
-    whitening, colouring = directions / spreads / axes.scale, (directions * spreads * axes.scale).T
+    colouring = (axes.directions[:k] * axes.spreads[:k, None] * axes.scale).T
     rest = np.sqrt(np.sum(axes.spreads[k:] ** 2) / max(len(axes.scale) - k, 1))
-    arrays = map(frozen, (axes.centre, axes.scale, whitening, colouring))
+    arrays = map(frozen, (axes.centre, axes.scale, axes.whitening(k), colouring))
     return ZooModel(ICASpec(table, *arrays, max(float(rest), 1e-6)))  # type: ignore[call-arg, arg-type]

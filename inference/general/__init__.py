@@ -9,11 +9,13 @@ from .dynamic_importance import dynamic_importance
 from .fitting import FittedProposal, audited_efficiency, fit_proposal
 from .frames import Explorer, Frame
 from .importance_sampling import LOG_WEIGHT, importance, weighted_draws
-from .independence import independence_mh
+from .independence import IndependenceMH, independence_mh
 from .metropolis import mh
 from .modes import find_modes
 from .pymc_target import Target, numpy_mode, target
 from .slice_sampling import slice_sampler
+from .student import Mixture
+from .tilting import TiltedMH, tilted_proposal
 from .weights import pareto_smooth
 
 # Each is called as build(density, rng, **options).
@@ -32,13 +34,17 @@ __all__ = [
     "Explorer",
     "FittedProposal",
     "Frame",
+    "IndependenceMH",
+    "Mixture",
     "Mode",
     "Target",
+    "TiltedMH",
     "audited_efficiency",
     "find_modes",
     "fit_proposal",
     "numpy_mode",
     "pareto_smooth",
     "target",
+    "tilted_proposal",
     "weighted_draws",
 ]

@@ -12,7 +12,7 @@ from bayeszoo.models import Array
 from ..errors import SamplingError
 from ..kernel import Kernel, Trace
 from .density import Density
-from .fitting import FittedProposal
+from .student import Mixture
 from .undefined import Undefined
 
 
@@ -40,15 +40,15 @@ class BatchState:
 class BatchKernel(Kernel[BatchState]):
     """Steps are made a whole batch at a time, so it cannot matter where a run is split."""
 
-    def __init__(self, density: Density, proposal: FittedProposal | Distribution) -> None:
-        if not isinstance(proposal, FittedProposal | Distribution):
+    def __init__(self, density: Density, proposal: Mixture | Distribution) -> None:
+        if not isinstance(proposal, Mixture | Distribution):
             raise SamplingError(
                 "proposal= needs the methods rvs(size=, random_state=) and logpdf(x), as a frozen "
                 f"SciPy distribution has. A {type(proposal).__name__} lacks them."
             )
         self.density = density
         self.proposal, self.size = proposal, density.batch
-        self.thread_safe = density.thread_safe and isinstance(proposal, FittedProposal)
+        self.thread_safe = density.thread_safe and isinstance(proposal, Mixture)
 
     @abstractmethod
     def next_batch(self, state: BatchState, rng: Generator) -> Trace:
@@ -69,8 +69,8 @@ class BatchKernel(Kernel[BatchState]):
 
     def propose(self, state: BatchState, rng: Generator, n: int) -> tuple[Array, Array, Array]:
         """`n` points, their log densities and their log weights."""
-        if isinstance(self.proposal, FittedProposal):
-            points, logq = self.proposal.mixture.draw(n, rng)
+        if isinstance(self.proposal, Mixture):
+            points, logq = self.proposal.draw(n, rng)
         else:
             points, logq = _draw_from(self.proposal, n, self.density.dim, rng)
         logp = self.evaluate(state, points)

@@ -1,6 +1,6 @@
 """Fitting a proposal to a posterior: Laplace's approximation, improved where pilots ask for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -12,13 +12,14 @@ from .density import Density
 from .student import Mixture, Student, mixture
 from .weights import effective_size, normalise, pareto_smooth
 
-_DEGREES = (4.0, 6.0, 10.0, 15.0, 25.0, 50.0)
+_DEGREES = (4.0, 6.0, 10.0, 15.0, 25.0, 50.0, 100.0, 200.0)
 _GOOD_EFFICIENCY = 0.7
 _GOOD_K = 0.5
 _ROUNDS = 10
 _REFINED_DF = 8.0
 _EXTRA_COMPONENTS = 3
 _DEFENSIVE_SHARE = 0.1
+_NEARLY_GAUSSIAN = 0.7  # the sd of what a shifted Gaussian leaves of the log density
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class FittedProposal:
 
 
 @dataclass(frozen=True)
-class _Pilot:
+class Pilot:
     source: Mixture
     points: Array
     logp: Array
@@ -62,8 +63,8 @@ def fit_proposal(density: Density, rng: Generator, *, thorough: bool = False) ->
     parts = zip(masses, modes, strict=True)
     laplace = mixture([Student(mass, m.location, m.factor, _DEGREES[0]) for mass, m in parts])
     size = int(np.clip(40 * density.dim, 400, 2000))
-    pilots = [_run_pilot(density, laplace, size, rng)]
-    pilots.append(_run_pilot(density, _best_tails(pilots[0]), size, rng))
+    pilots = [run_pilot(density, laplace, size, rng)]
+    pilots.append(run_pilot(density, _best_tails(pilots[0], _recentred(pilots[0])), size, rng))
     best = pilots[-1]
     if thorough or best.efficiency < _GOOD_EFFICIENCY or best.pareto_k > _GOOD_K:
         best = _refine(density, pilots, max(160 * min(density.dim, 50), density.pilot), rng)
@@ -75,12 +76,15 @@ def audited_efficiency(density: Density, proposal: Mixture, size: int, rng: Gene
 
     A pilot from the proposal itself seldom visits a tail that the proposal misses.
     """
-    pilot = _run_pilot(density, proposal.defended(0.5, 2.0), size, rng)
-    squares = pilot.log_weights + pilot.logp - proposal.logpdf(pilot.points)
-    return float(np.exp(2 * logsumexp(pilot.log_weights) - logsumexp(squares)) / size)
+    pilot = run_pilot(density, proposal.defended(0.5, 2.0), size, rng)
+    logq = proposal.logpdf(pilot.points)
+    squares = logsumexp(pilot.log_weights + pilot.logp - logq)
+    # The proposal need not be normalised.
+    total = logsumexp(logq - pilot.source.logpdf(pilot.points))
+    return float(np.exp(2 * logsumexp(pilot.log_weights) - squares - total))
 
 
-def _run_pilot(density: Density, source: Mixture, size: int, rng: Generator) -> _Pilot:
+def run_pilot(density: Density, source: Mixture, size: int, rng: Generator) -> Pilot:
     points, logq = source.draw(size, rng)
     with np.errstate(all="ignore"):
         logp = np.concatenate(
@@ -89,21 +93,40 @@ def _run_pilot(density: Density, source: Mixture, size: int, rng: Generator) -> 
     logp = np.where(logp < np.inf, logp, -np.inf)
     weights = logp - logq
     efficiency = effective_size(weights) / size
-    return _Pilot(source, points, logp, weights, efficiency, pareto_smooth(weights)[1])
+    return Pilot(source, points, logp, weights, efficiency, pareto_smooth(weights)[1])
 
 
-def _best_tails(pilot: _Pilot) -> Mixture:
+def _recentred(pilot: Pilot) -> Mixture:
+    """Laplace's approximation, moved from the mode to the mean of a slightly skewed posterior.
+
+    The slope of what the Gaussian leaves unexplained gives that far more precisely than a
+    weighted mean of the points would.
+    """
+    part, *others = pilot.source.components
+    if others or pilot.efficiency * len(pilot.logp) < 10 * part.location.size:
+        return pilot.source
+    usable = np.isfinite(pilot.logp)
+    white, root = part.whiten(pilot.points[usable]), np.sqrt(normalise(pilot.log_weights[usable]))
+    design = np.column_stack([np.ones(len(white)), white]) * root[:, None]
+    left = (pilot.logp[usable] - pilot.logp.max() + np.square(white).sum(axis=1) / 2) * root
+    slope = np.linalg.lstsq(design, left)[0]
+    if not usable.all() or np.linalg.norm(left - design @ slope) > _NEARLY_GAUSSIAN:
+        return pilot.source
+    return Mixture((replace(part, location=part.location + part.factor @ slope[1:]),))
+
+
+def _best_tails(pilot: Pilot, proposal: Mixture) -> Mixture:
     """The heaviest tails that cost next to nothing, judged by reweighting a heavy-tailed pilot."""
-    candidates = [pilot.source.with_df(df) for df in _DEGREES]
+    candidates = [proposal.with_df(df) for df in _DEGREES]
     second_moments = np.array(
         [logsumexp(pilot.log_weights + pilot.logp - q.logpdf(pilot.points)) for q in candidates]
     )
     return candidates[int(np.argmax(second_moments <= second_moments.min() + 0.02))]
 
 
-def _refine(density: Density, pilots: list[_Pilot], size: int, rng: Generator) -> _Pilot:
+def _refine(density: Density, pilots: list[Pilot], size: int, rng: Generator) -> Pilot:
     """Adaptive importance sampling: each round refits to all the draws so far."""
-    pilots = [*pilots, _run_pilot(density, pilots[-1].source, size, rng)]
+    pilots = [*pilots, run_pilot(density, pilots[-1].source, size, rng)]
     best = pilots[-1]
     core = best.source.with_df(_REFINED_DF)
     most = len(core.components) + _EXTRA_COMPONENTS
@@ -119,7 +142,7 @@ def _refine(density: Density, pilots: list[_Pilot], size: int, rng: Generator) -
         weights = _tempered(log_weights, wanted=min(20 * density.dim, log_weights.size / 4))
         for _ in range(3 if len(core.components) == 1 else 10):
             core = core.refitted(points, weights)
-        pilot = _run_pilot(density, core.defended(_DEFENSIVE_SHARE, _DEGREES[0]), size, rng)
+        pilot = run_pilot(density, core.defended(_DEFENSIVE_SHARE, _DEGREES[0]), size, rng)
         pilots.append(pilot)
         stalled = 0 if pilot.merit > 1.05 * best.merit else stalled + 1
         # Later fits have seen more of the tails, so they win near ties.
@@ -130,7 +153,7 @@ def _refine(density: Density, pilots: list[_Pilot], size: int, rng: Generator) -
     return best
 
 
-def _pooled(pilots: list[_Pilot]) -> tuple[Array, Array]:
+def _pooled(pilots: list[Pilot]) -> tuple[Array, Array]:
     """Points of positive density, weighted as draws from the mixture of all the pilots."""
     logp = np.concatenate([pilot.logp for pilot in pilots])
     points = np.concatenate([pilot.points for pilot in pilots])[np.isfinite(logp)]

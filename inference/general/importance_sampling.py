@@ -10,7 +10,7 @@ from ..errors import SamplingError
 from ..kernel import Draws, Trace
 from .batches import BatchKernel, BatchState, Distribution, no_overlap
 from .density import Density
-from .fitting import FittedProposal, fit_proposal
+from .fitting import fit_proposal
 from .undefined import undefined_attrs
 from .weights import effective_size, log_evidence, pareto_smooth, resample
 
@@ -61,9 +61,8 @@ def weighted_draws(variables: Trace, stats: Trace, raw: Array, rng: Generator) -
 
 
 def importance(
-    density: Density, rng: Generator, *, proposal: FittedProposal | Distribution | None = None
+    density: Density, rng: Generator, *, proposal: Distribution | None = None
 ) -> Importance:
     """Importance sampling from a fitted Student-t mixture, or from the user's proposal."""
-    if proposal is None:
-        proposal = fit_proposal(density, rng, thorough=True)
-    return Importance(density, proposal)
+    chosen = fit_proposal(density, rng, thorough=True).mixture if proposal is None else proposal
+    return Importance(density, chosen)

@@ -9,7 +9,7 @@ from ..compiled import jit
 from ..kernel import Draws, Trace
 from .batches import BatchKernel, BatchState, Distribution, no_overlap
 from .density import Density
-from .fitting import FittedProposal, fit_proposal
+from .fitting import fit_proposal
 from .undefined import undefined_attrs
 from .weights import pareto_smooth
 
@@ -65,13 +65,17 @@ class IndependenceMH(BatchKernel):
     def finish(self, trace: Trace, rng: Generator) -> Draws:
         attrs = undefined_attrs(self.density, trace["undefined"])
         attrs["acceptance_rate"] = float(trace["accepted"].mean())
-        attrs["pareto_k"] = pareto_smooth(trace["proposal_log_weight"])[1]
+        attrs["pareto_k"] = self.tail_index(trace)
         stats = {name: trace[name] for name in ("lp", "accepted")}
         return Draws(self.density.to_draws(trace["point"]), stats, attrs)
 
+    def tail_index(self, trace: Trace) -> float:
+        return pareto_smooth(trace["proposal_log_weight"])[1]
+
 
 def independence_mh(
-    density: Density, rng: Generator, *, proposal: FittedProposal | Distribution | None = None
+    density: Density, rng: Generator, *, proposal: Distribution | None = None
 ) -> IndependenceMH:
     """Independence sampling from a fitted Student-t proposal, or from the user's."""
-    return IndependenceMH(density, fit_proposal(density, rng) if proposal is None else proposal)
+    chosen = fit_proposal(density, rng).mixture if proposal is None else proposal
+    return IndependenceMH(density, chosen)

@@ -129,21 +129,22 @@ def _distance(square: float, factor: float) -> Any:
 
 @vectorised
 def fill_row(
-    terms: Array, values: Array, first: Array, i: int, second: Array, out: Array, squares: Array
-) -> None:
-    """The kernel between point i of `first` and the leading points of `second`."""
+    terms: Array, values: Array, first: Array, i: int, second: Array, start: int, out: Array,
+    squares: Array,
+) -> None:  # fmt: skip
+    """The kernel between point i of `first` and the points of `second` from `start` on."""
     count = len(out)
     for j in range(count):
         out[j] = 0.0
     for r in range(terms[-1, 1], terms[-1, 2]):
-        here, others = first[r, i], second[r]
+        here, others = first[r, i], second[r, start:]
         for j in range(count):
             out[j] += here * others[j]
     for t in range(len(terms) - 1):
         for j in range(count):
             squares[j] = 0.0
         for r in range(terms[t, 1], terms[t, 2]):
-            here, others = first[r, i], second[r]
+            here, others = first[r, i], second[r, start:]
             for j in range(count):
                 squares[j] += (here - others[j]) ** 2
         form, variance = terms[t, 0], values[terms[t, 3]] ** 2
@@ -166,4 +167,4 @@ def fill(
     squares = np.empty(second.shape[1])
     for i in range(len(out)):
         count = i + 1 if is_lower else second.shape[1]
-        fill_row(terms, values, first, i, second, out[i, :count], squares)
+        fill_row(terms, values, first, i, second, 0, out[i, :count], squares)

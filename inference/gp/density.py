@@ -7,6 +7,7 @@ from bayeszoo.models import Array
 
 from ..general import Density, Mode
 from ..kernel import Trace
+from .line import Line
 from .search import Search
 from .solvers import Solver
 
@@ -17,18 +18,23 @@ class MarginalDensity(Density):
     thread_safe = True
     pilot = 400
 
-    def __init__(self, solver: Solver, floor: float = 0.0) -> None:
+    def __init__(self, solver: Solver, floor: float = 0.0, line: Line | None = None) -> None:
         self.solver, self.hyperparameters, self.floor = solver, solver.hyperparameters, floor
-        self.dim = self.hyperparameters.dim
-        self.batch = 50 if len(solver.X) <= 1000 else 10
+        self.dim, self.line = self.hyperparameters.dim, line
+        self.batch = 10 if len(solver.X) > 1000 else 50 if line is None else 275
         self._modes: list[Mode] = []
 
     def logp_batch(self, points: Array) -> Array:
         values, logp = self.hyperparameters.constrain(points)
         with np.errstate(all="ignore"):
-            for i, noise in enumerate(self.hyperparameters.noise(values, self.floor)):
-                if logp[i] > -np.inf:
-                    logp[i] += self.solver.log_likelihood(values[i], noise)
+            noises, open_ = self.hyperparameters.noise(values, self.floor), logp > -np.inf
+            if self.line is not None:
+                quick = self.line.log_likelihoods(values, noises)
+                settled = open_ & np.isfinite(quick)
+                logp[settled] += quick[settled]
+                open_ &= ~settled
+            for i in np.flatnonzero(open_):
+                logp[i] += self.solver.log_likelihood(values[i], noises[i])
         return logp
 
     def to_draws(self, array: Array) -> Trace:

@@ -1,6 +1,6 @@
 """Picks the sampler for a Gaussian process, and predicts from its fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,13 +13,22 @@ from bayeszoo.models import Array, GPClassificationSpec, GPRegressionSpec
 
 from ..engine import Engine
 from ..errors import Finding
-from ..general import METHODS, Mode, audited_efficiency, fit_proposal
+from ..general import (
+    IndependenceMH,
+    Mixture,
+    Mode,
+    TiltedMH,
+    audited_efficiency,
+    fit_proposal,
+    tilted_proposal,
+)
 from ..kernel import Kernel
 from ..results import SAMPLE_DIMS, predictions
 from . import adequacy
 from .classification import ClassificationKernel
 from .density import MarginalDensity
 from .hyperparameters import Hyperparameters
+from .line import Line, is_line
 from .prediction import conditional_draws, wave_draws, wave_regression_draws
 from .regression import ExactKernel, SliceKernel
 from .solvers import ExactSolver, Solver, WaveSolver
@@ -72,7 +81,12 @@ class GPRegressionEngine(_ProcessEngine[GPRegressionSpec]):
 
     def density(self) -> MarginalDensity | None:
         spec = self.spec
-        return None if spec.is_conjugate else MarginalDensity(self._solver(), spec.noise_floor)
+        if spec.is_conjugate:
+            return None
+        solver = self._solver()
+        has_shortcuts = isinstance(solver, ExactSolver) and solver.most_rank
+        line = Line(self.hyperparameters) if has_shortcuts and is_line(spec.process) else None
+        return MarginalDensity(solver, spec.noise_floor, line)
 
     def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
         density = self.density()
@@ -90,10 +104,9 @@ class GPRegressionEngine(_ProcessEngine[GPRegressionSpec]):
         if len(modes) > 1:
             return "gibbs", SliceKernel(density, modes, fit_proposal(density, rng))
         if self._may_be_regular(modes[0]):
-            proposal = fit_proposal(density, rng)
-            if audited_efficiency(density, proposal.mixture, _AUDIT, rng) >= _LEAST_EFFICIENCY:
-                kernel = METHODS["independence_mh"](density, rng, proposal=proposal)
-                return "independence_mh", kernel
+            for kernel, proposal in _independence_samplers(density, modes[0], rng):
+                if audited_efficiency(density, proposal, _AUDIT, rng) >= _LEAST_EFFICIENCY:
+                    return "independence_mh", kernel
         return "gibbs", SliceKernel(density, modes, None)
 
     def _may_be_regular(self, mode: Mode) -> bool:
@@ -212,6 +225,16 @@ class GPClassificationEngine(_ProcessEngine[GPClassificationSpec]):
         special.expit(probability, out=probability)
         coords = {"obs": labels, "class": list(spec.table.classes)}
         return _labelled(posterior, coords, {"probability": probability} | out)
+
+
+def _independence_samplers(
+    density: MarginalDensity, mode: Mode, rng: Generator
+) -> Iterator[tuple[IndependenceMH, Mixture]]:
+    """Each with its proposal, the quickest first. A mixture suits shapes that defeat the first."""
+    if tilted := tilted_proposal(density, mode, rng):
+        yield TiltedMH(density, tilted), tilted
+    mixture = fit_proposal(density, rng).mixture
+    yield IndependenceMH(density, mixture), mixture
 
 
 def _labelled(posterior: xr.Dataset, coords: dict[str, Any], flat: dict[str, Array]) -> xr.Dataset:

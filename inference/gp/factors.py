@@ -8,7 +8,7 @@ from bayeszoo.models import Array
 
 from ..compiled import jit, vectorised
 from ..numerics import lapack
-from .covariance import diagonal, fill, fill_row, warp
+from .covariance import diagonal, fill_row, warp
 
 # The bound on the error of the low-rank log likelihood, rounding apart.
 TOLERANCE = 1e-3
@@ -71,7 +71,7 @@ def pivoted_cholesky(
         if rank == len(factor) // 2 and rank > 8 and total > 0.05 * whole:
             break
         row = factor[rank]
-        fill_row(terms, values, points, pivot, points, row, squares)
+        fill_row(terms, values, points, pivot, points, 0, row, squares)
         scale = scales[pivot]
         for j in range(len(row)):
             row[j] *= scale * scales[j]
@@ -81,17 +81,17 @@ def pivoted_cholesky(
 
 @jit
 def _solved(matrix: Array, vector: Array) -> tuple[float, float]:
-    """vᵀM⁻¹v and log det M, overwriting both."""
+    """vᵀM⁻¹v and log det M, from the upper triangle of M, overwriting both."""
     if not len(matrix):
         return 0.0, 0.0
-    if not lapack.cholesky(matrix):
+    if not lapack.whiten(matrix, vector):
         return np.nan, np.nan
-    lapack.solve_lower(matrix, vector, False)
-    square = log_det = 0.0
+    square, log_det, product = 0.0, 0.0, 1.0
     for j in range(len(vector)):
-        square += vector[j] ** 2
-        log_det += 2 * np.log(matrix[j, j])
-    return square, log_det
+        square, product = square + vector[j] ** 2, product * matrix[j, j]
+        if not 1e-100 < product < 1e100:
+            log_det, product = log_det + np.log(product), 1.0
+    return square, 2 * (log_det + np.log(product))
 
 
 @jit
@@ -105,7 +105,7 @@ def evidence_gain(gram: Array, projection: Array, scales: Array) -> Any:
     matrix, vector = np.empty((count, count)), np.empty(count)
     for a in range(count):
         row, scale = gram[kept[a]], scales[kept[a]]
-        for b in range(a + 1):
+        for b in range(a, count):
             matrix[a, b] = scale * scales[kept[b]] * row[kept[b]]
         matrix[a, a] += 1.0
         vector[a] = scale * projection[kept[a]]
@@ -148,8 +148,8 @@ def log_likelihood(
             return -0.5 * (misfit + log_det)
         allowed = 1.1 * misfit
     matrix = np.empty((n, n))
-    fill(terms, values, points, points, True, matrix)
     for j in range(n):
+        fill_row(terms, values, points, j, points, j, matrix[j, j:], scales)
         matrix[j, j] += noise[j]
         z[j] = gap[j]
     square, log_det = _solved(matrix, z)

@@ -27,7 +27,7 @@ _dpotrf = _routine("lapack", "dpotrf", 5)
 _dsytrd = _routine("lapack", "dsytrd", 10)
 _dtrsv = _routine("blas", "dtrsv", 8)
 
-_UPPER, _PLAIN, _TRANSPOSED = (np.frombuffer(flag, np.uint8) for flag in (b"U", b"N", b"T"))
+_UPPER, _LOWER, _PLAIN, _TRANSPOSED = np.frombuffer(b"ULNT", np.uint8).reshape(4, 1)
 _ZERO, _ONE, _UNIT_STRIDE = np.zeros(1), np.ones(1), np.ones(1, np.int32)
 
 
@@ -51,6 +51,18 @@ def cholesky(A: Array) -> bool:
     """Overwrite the lower triangle with L, and say whether A was positive definite."""
     size, status = _integer(len(A)), _integer(0)
     _dpotrf(_UPPER.ctypes, size.ctypes, A.ctypes, size.ctypes, status.ctypes)
+    return bool(status[0] == 0)
+
+
+@jit
+def whiten(A: Array, b: Array) -> bool:
+    """From the upper triangle, which OpenBLAS factorises sooner: leave Lᵀ there and L⁻¹b in b."""
+    size, status = _integer(len(A)), _integer(0)
+    _dpotrf(_LOWER.ctypes, size.ctypes, A.ctypes, size.ctypes, status.ctypes)
+    _dtrsv(
+        _LOWER.ctypes, _PLAIN.ctypes, _PLAIN.ctypes, size.ctypes,
+        A.ctypes, size.ctypes, b.ctypes, _UNIT_STRIDE.ctypes,
+    )  # fmt: skip
     return bool(status[0] == 0)
 
 

@@ -10,7 +10,7 @@ from scipy import special
 from bayeszoo.models import LogisticSpec
 
 from ..engine import Engine
-from ..general import METHODS, Density, fit_proposal
+from ..general import Density, IndependenceMH, fit_proposal
 from ..kernel import Kernel
 from ..results import predictions
 from .coefficients import predictor_draws
@@ -38,9 +38,7 @@ class LogisticEngine(Engine[LogisticSpec]):
         if self.spec.is_smooth and len(density.design) >= _ROWS_A_COEFFICIENT * density.dim:
             proposal = fit_proposal(density, rng)
             if proposal.efficiency >= _LEAST_EFFICIENCY and proposal.pareto_k < _MOST_PARETO_K:
-                return "independence_mh", METHODS["independence_mh"](
-                    density, rng, proposal=proposal
-                )
+                return "independence_mh", IndependenceMH(density, proposal.mixture)
         return "gibbs", PolyaGammaKernel(self.spec, density)
 
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:

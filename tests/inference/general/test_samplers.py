@@ -137,7 +137,9 @@ def test_a_gaussian_gets_a_light_tailed_proposal_cheaply():
     assert density.evaluations < 2000
     assert fitted.efficiency > 0.9
     assert fitted.n_modes == 1
-    assert run("independence_mh", density, 500, proposal=fitted).attrs["acceptance_rate"] > 0.8
+    assert (
+        run("independence_mh", density, 500, proposal=fitted.mixture).attrs["acceptance_rate"] > 0.8
+    )
 
 
 def test_a_proposal_says_when_it_is_poor():

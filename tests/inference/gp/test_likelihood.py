@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -108,6 +108,38 @@ def test_low_rank_likelihood_is_within_its_bound(length, log_sigma, features, re
     ours = density.solver.log_likelihood(density.hyperparameters.centre, sigma**2)
     expected = stats.multivariate_normal(cov=stats.Covariance.from_cholesky(root)).logpdf(y)
     assert ours == pytest.approx(expected, abs=factors.TOLERANCE)
+
+
+@given(
+    log_length=st.floats(-7, 5),
+    log_amplitude=st.floats(-3, 3),
+    log_sigma=st.floats(-4, 1),
+    repeats=st.integers(1, 3),
+    mean=st.sampled_from([None, 4.0]),
+)
+@settings(max_examples=60)
+def test_shortcuts_on_a_line_are_within_their_bound(
+    log_length, log_amplitude, log_sigma, repeats, mean
+):
+    X, y = np.repeat(wavy(300 // repeats)[0], repeats, axis=0), wavy(300)[1]
+    length, amplitude, sigma = np.exp([log_length, log_amplitude, log_sigma])
+    model = models.gp_regression(X + 1000, y, lengthscale=length, amplitude=amplitude, mean=mean)
+    density = engine(model).density()
+    (ours,) = density.line.log_likelihoods(density.hyperparameters.centre[None], np.r_[sigma**2])
+    assume(not np.isnan(ours))
+    matrix = amplitude**2 * np.exp(-((X - X.T) ** 2) / (2 * length**2)) + sigma**2 * np.eye(300)
+    matrix += 0 if mean else (2.5 * y.std()) ** 2
+    exact = stats.multivariate_normal(
+        cov=stats.Covariance.from_cholesky(np.linalg.cholesky(matrix))
+    )
+    assert ours == pytest.approx(exact.logpdf(y - (mean or y.mean())), abs=factors.TOLERANCE)
+
+
+def test_a_line_has_a_shortcut_at_every_lengthscale():
+    density = engine(models.gp_regression(*wavy(500))).density()
+    values = np.tile(density.hyperparameters.centre, (40, 1))
+    values[:, density.hyperparameters.slots["lengthscale"][0]] = np.geomspace(1e-4, 100, 40)
+    assert np.isfinite(density.line.log_likelihoods(values, np.full(40, 0.1))).all()
 
 
 def test_low_rank_bound_holds_where_the_model_fits_badly():

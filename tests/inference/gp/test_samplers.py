@@ -41,6 +41,15 @@ def test_regression_matches_its_density(method):
     )
 
 
+def test_auto_matches_its_density_through_the_shortcuts():
+    X, y = wavy(64)
+    fit = quiet(models.gp_regression(X, y), draws=4000)
+    assert fit.posterior.attrs["acceptance_rate"] > 0.85
+    assert_matches_density(
+        logs(fit), lambda u: marginal_logp(X[:, 0], y, *u.clip(-30, 30).T), size=8000
+    )
+
+
 def test_auto_takes_independence_mh_for_a_regular_posterior():
     fit = quiet(models.gp_regression(*data("mcycle", "accel")))
     assert fit.posterior.attrs["method"] == "independence_mh"

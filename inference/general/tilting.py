@@ -1,0 +1,102 @@
+"""A proposal that takes the posterior's own shape, where there are few dimensions.
+
+A polynomial is fitted to the log density, and a Student-t is reweighted towards it by rejection.
+The reweighting is bounded, so the tails stay the Student-t's where the polynomial is wrong.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from math import comb
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import logsumexp
+
+from bayeszoo.models import Array
+
+from ..kernel import Trace
+from .density import Density, Mode
+from .fitting import run_pilot
+from .independence import IndependenceMH
+from .student import Mixture, Student
+from .weights import effective_size, normalise, pareto_smooth
+
+_DF = 4.0
+_MOST_TERMS = 170
+_POINTS_A_TERM = 8
+# Bounds on the log of the reweighting. About one candidate in exp(_HIGHEST) is kept.
+_LOWEST, _HIGHEST = -2.5, 2.0
+
+
+@dataclass(frozen=True)
+class Tilted(Mixture):
+    """Its density is known only up to a constant, which is enough for Metropolis-Hastings."""
+
+    degree: int
+    coefficients: Array
+
+    def draw(self, n: int, rng: Generator) -> tuple[Array, Array]:
+        (student,), points, logq = self.components, [], []
+        while sum(map(len, logq)) < n:
+            candidates, white = student.draw(int(1.2 * n * np.exp(_HIGHEST)), rng)
+            base, tilt = self._parts(white)
+            kept = tilt - _HIGHEST > -rng.standard_exponential(len(tilt))
+            points.append(candidates[kept])
+            logq.append((base + tilt)[kept])
+        return np.concatenate(points)[:n], np.concatenate(logq)[:n]
+
+    def logpdf(self, points: Array) -> Array:
+        return np.asarray(np.add(*self._parts(self.components[0].whiten(points))))
+
+    def _parts(self, white: Array) -> tuple[Array, Array]:
+        base = self.components[0].weighted_logpdf(white)
+        wanted = self.coefficients @ _monomials(white, self.degree)
+        return base, np.clip(wanted - base, _LOWEST, _HIGHEST)
+
+
+class TiltedMH(IndependenceMH):
+    """Nearly every proposal is accepted, so a chain soon forgets its start."""
+
+    default_tune = 25
+
+    def __init__(self, density: Density, proposal: Tilted) -> None:
+        super().__init__(density, proposal)
+        self.untilted = Mixture(proposal.components)
+
+    def tail_index(self, trace: Trace) -> float:
+        """Of the weights against the Student-t, which a bounded reweighting does not change.
+
+        The reweighted ones are all near one, and a Pareto fit would take their ripples for a tail.
+        """
+        points = trace["point"].reshape(-1, self.density.dim)
+        return pareto_smooth(trace["lp"].ravel() - self.untilted.logpdf(points))[1]
+
+
+def tilted_proposal(density: Density, mode: Mode, rng: Generator) -> Tilted | None:
+    """From one pilot run around the mode. None if too few of its points were of any use."""
+    degree = 4 if comb(density.dim + 4, 4) <= _MOST_TERMS else 3
+    terms = comb(density.dim + degree, degree)
+    base = Mixture((Student(1.0, mode.location, mode.factor, _DF),))
+    pilot = run_pilot(density, base, _POINTS_A_TERM * terms, rng)
+    if effective_size(pilot.log_weights) < terms:
+        return None
+    usable = np.isfinite(pilot.logp)
+    points, log_weights = pilot.points[usable], pilot.log_weights[usable]
+    (student,) = base.refitted(points, normalise(log_weights)).components
+    logp = pilot.logp[usable] - logsumexp(log_weights) + np.log(len(usable))
+    # The tails count for more than their mass, and the far ones for nothing.
+    root = np.exp((logp - logp.max()) / 6)
+    design = _monomials(student.whiten(points), degree)
+    return Tilted((student,), degree, np.linalg.lstsq((design * root).T, logp * root)[0])
+
+
+def _monomials(white: Array, degree: int) -> Array:
+    """(term, point), for every product of up to `degree` coordinates."""
+    columns, dim = np.ascontiguousarray(white.T), white.shape[1]
+    out, places = np.empty((comb(dim + degree, degree), len(white))), dict[tuple[int, ...], int]()
+    out[0], places[()] = 1.0, 0
+    for order in range(1, degree + 1):
+        for term in combinations_with_replacement(range(dim), order):
+            places[term] = len(places)
+            np.multiply(out[places[term[:-1]]], columns[term[-1]], out=out[places[term]])
+    return out

@@ -1,0 +1,92 @@
+"""The likelihood of an `exp_quad` kernel on one feature, at a cost that ignores the row count.
+
+Repeat the kernel with a period P beyond the data's span L, and it is a Fourier series whose sines
+and cosines do not depend on the hyperparameters. With P ≥ L + cℓ and frequencies up to c/ℓ, no
+entry of the matrix is wrong by more than 4 exp(−c²/2) of the kernel's variance. So the rows are
+summed once for each of a few periods, and a step factorises a matrix of a few dozen rows.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayeszoo.models import Array
+
+from ..compiled import jit
+from .factors import TOLERANCE, evidence_gain
+
+# Periods, in spans. Each serves a band of lengthscales with few harmonics.
+_PERIODS = np.array([1.125, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 5.0, 9.0, 33.0, 257.0])
+_MOST_HARMONICS = 200
+
+
+class FourierSums(NamedTuple):
+    """For each period, ΦᵀΦ and Φᵀ(y − level), with Φ = (1, cos ωx, sin ωx, cos 2ωx, …)."""
+
+    span: float
+    grams: Array
+    projections: Array
+    level: float
+    square: float
+
+    @classmethod
+    def of(cls, x: Array, y: Array) -> Self:
+        """`x` starts from zero."""
+        span, level = float(x.max()), float(y.mean())
+        grams, projections = _sums(x / span, y - level, min(len(y) // 4, _MOST_HARMONICS))
+        return cls(span, grams, projections, level, float(np.square(y - level).sum()))
+
+
+@jit
+def _sums(x: Array, y: Array, harmonics: int) -> tuple[Array, Array]:
+    """A product of two waves is a sum of two more, so each row costs O(harmonics)."""
+    size = 2 * harmonics + 1
+    grams, projections = np.empty((len(_PERIODS), size, size)), np.empty((len(_PERIODS), size))
+    for p, period in enumerate(_PERIODS):
+        plain, weighted = np.zeros(size, np.complex128), np.zeros(size, np.complex128)
+        for i in range(len(x)):
+            wave, turn = 1.0 + 0j, np.exp(2j * np.pi * x[i] / period)
+            for j in range(size):
+                plain[j] += wave
+                weighted[j] += wave * y[i]
+                wave *= turn
+        for a in range(size):
+            # Each function is the real part of its phase times a power of `turn`.
+            j, phase = (a + 1) // 2, -1j if a and a % 2 == 0 else 1 + 0j
+            projections[p, a] = (phase * weighted[j]).real
+            for b in range(a + 1):
+                k, other = (b + 1) // 2, -1j if b and b % 2 == 0 else 1 + 0j
+                both = phase * (other * plain[j + k] + np.conj(other) * plain[j - k])
+                grams[p, a, b] = grams[p, b, a] = both.real / 2
+    return grams, projections
+
+
+@jit
+def log_likelihoods(sums: FourierSums, cases: Array, level_variance: float) -> Array:
+    """For rows of (lengthscale, variance, noise, mean): within `TOLERANCE`, or else NaN.
+
+    In units of the noise, entries wrong by e move the quadratic form q by at most n·e·q, and the
+    log determinant by at most n²·e. And q is at most the sum of squares.
+    """
+    out, rows = np.full(len(cases), np.nan), sums.grams[0, 0, 0]
+    for i in range(len(cases)):
+        length, noise = cases[i, 0], cases[i, 2]
+        variance, offset = cases[i, 1] / noise, sums.level - cases[i, 3]
+        square = (sums.square + rows * offset**2) / noise
+        reach = np.sqrt(2 * np.log(max(4 * variance * rows * (square + rows) / TOLERANCE, 100.0)))
+        p = np.searchsorted(_PERIODS, 1 + reach * length / sums.span)
+        if p == len(_PERIODS):
+            continue
+        step = 2 * np.pi * length / (sums.span * _PERIODS[p])
+        size = 2 * np.ceil(reach / step) + 1
+        if not size <= sums.grams.shape[1]:
+            continue
+        scales = np.empty(int(size))
+        peak = variance * step / np.sqrt(2 * np.pi)
+        scales[0] = np.sqrt(peak + level_variance / noise)
+        for j in range(1, len(scales) // 2 + 1):
+            scales[2 * j - 1] = scales[2 * j] = np.sqrt(2 * peak) * np.exp(-((j * step) ** 2) / 4)
+        projection = (sums.projections[p] + offset * sums.grams[p, 0]) / np.sqrt(noise)
+        gain = evidence_gain(sums.grams[p], projection, scales)
+        out[i] = gain - (square + rows * np.log(2 * np.pi * noise)) / 2
+    return out

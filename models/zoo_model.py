@@ -96,7 +96,7 @@ class ZooModel(pm.Model):  # type: ignore[misc]
 def _fingerprint(model: pm.Model) -> bytes:
     """A digest of the variables' names, and of every constant and shared value behind them."""
     terms = [*model.basic_RVs, *model.potentials, *model.deterministics]
-    digest = hashlib.blake2b(repr([list(model.named_vars), len(terms)]).encode())
+    digest = hashlib.sha256(repr([list(model.named_vars), len(terms)]).encode())
     for variable in ancestors([*terms, *(model.rvs_to_values[rv] for rv in model.observed_RVs)]):
         if isinstance(variable, SharedVariable):
             value = variable.get_value(borrow=True)

@@ -1,6 +1,6 @@
-"""Pólya-Gamma Gibbs for logistic regression, with slice moves that integrate its latents out.
+"""Pólya-Gamma Gibbs for logistic regression, with moves that integrate its latents out.
 
-The latents pin the coefficients when classes are rare or separated, and the slice moves free
+The latents pin the coefficients when classes are rare or separated, and the other moves free
 them. Under a prior that is not Gaussian, the Gibbs draw becomes a Metropolis proposal.
 """
 
@@ -19,8 +19,12 @@ from ..numerics.polya_gamma import polya_gamma
 from ..numerics.scalar_priors import log_prior, log_prior_along, within_support
 from ..numerics.slices import slice_along
 from .logistic_density import LogisticDensity, log_normaliser
+from .logistic_glide import Terrain, glide
 
-_MOST_LINES_A_SWEEP = 32
+# The most slice moves in a sweep, and its Hamiltonian trajectories. Those need a smooth prior, and
+# pay only with more than a few coefficients.
+_SLICING, _GLIDING = (32, 0), (8, 1)
+_LEAST_TO_GLIDE = 9
 
 
 class Problem(NamedTuple):
@@ -103,7 +107,15 @@ _slice_line = slice_along(_line_logp)
 
 
 @jit
-def _sweeps(rng: Generator, x: Array, data: Problem, priors: Array, kept: Array) -> None:
+def _sweeps(
+    rng: Generator,
+    x: Array,
+    data: Problem,
+    priors: Array,
+    terrain: Terrain,
+    moves: tuple[int, int],
+    kept: Array,
+) -> None:
     moved, lines = np.empty_like(data.indicators), len(data.lines)
     for t in range(len(kept)):
         logits = np.dot(x, data.design.T)
@@ -111,7 +123,7 @@ def _sweeps(rng: Generator, x: Array, data: Problem, priors: Array, kept: Array)
         for c in range(len(x)):
             _update_outcome(rng, x, logits, c, data, priors)
         first = int(lines * rng.random())
-        for k in range(min(lines, _MOST_LINES_A_SWEEP)):
+        for k in range(min(lines, moves[0])):
             direction = data.lines[(first + k) % lines]
             effect = np.dot(direction, data.design.T)
             slope = np.dot(effect.ravel(), data.indicators.ravel())
@@ -119,6 +131,8 @@ def _sweeps(rng: Generator, x: Array, data: Problem, priors: Array, kept: Array)
             distance = _slice_line(rng, 4.0, context)
             _move(x, direction, distance, x)
             _move(logits, effect, distance, logits)
+        for _ in range(moves[1]):
+            glide(rng, x.ravel(), terrain)
         _move(x, x, 0.0, kept[t])
 
 
@@ -151,6 +165,11 @@ class PolyaGammaKernel(Kernel[Array]):
                 ),
             )
         )
+        self.moves = _GLIDING if spec.is_smooth and density.dim >= _LEAST_TO_GLIDE else _SLICING
+        self.terrain = Terrain(
+            self.data.design, self.data.fixed_offset, self.data.indicators, density.centre.ravel(),
+            density.precision.ravel(), np.ascontiguousarray(self.steps.reshape(density.dim, -1)),
+        )  # fmt: skip
 
     def start(self, rng: Generator, tune: int) -> Array:
         guess = self.mode + 2 * np.tensordot(rng.standard_normal(len(self.steps)), self.steps, 1)
@@ -160,8 +179,8 @@ class PolyaGammaKernel(Kernel[Array]):
         return self.coefficients.from_draw(values)
 
     def advance(self, state: Array, rng: Generator, steps: int) -> Trace:
-        kept = np.empty((steps, *state.shape))
-        _sweeps(rng, state, self.data, self.coefficients.priors.ravel(), kept)
+        kept, priors = np.empty((steps, *state.shape)), self.coefficients.priors.ravel()
+        _sweeps(rng, state, self.data, priors, self.terrain, self.moves, kept)
         return {"values": kept}
 
     def finish(self, trace: Trace, rng: Generator) -> Draws:

@@ -14,7 +14,7 @@ from scipy import linalg, special
 
 from bayeszoo.models import Array, LinearSpec
 
-from ..compiled import inline_leaf, jit, vectorised, vectorised_leaf
+from ..compiled import inline_leaf, jit, vectorised_leaf
 from ..kernel import Draws, Kernel, Trace
 from ..numerics.bulk_random import fill_normal
 from ..numerics.scalar_priors import log_prior
@@ -23,6 +23,7 @@ from .coefficients import Coefficients
 from .scales import Scales, noise_under_prior, scale_updates
 
 _BLOCK = 128
+_GUIDE = 1024
 
 
 class Spectrum(NamedTuple):
@@ -39,7 +40,7 @@ class Spectrum(NamedTuple):
     spare: int
 
 
-@vectorised
+@vectorised_leaf
 def _marginal_loglik(sigma: float, shrinkage: float, data: Spectrum) -> Any:
     variance = sigma * sigma
     misfit, log_determinant = data.rss / variance, data.spare * np.log(variance)
@@ -72,6 +73,7 @@ class Survey(NamedTuple):
     lowest: float
     step: float
     cumulative: Array
+    guide: Array  # The cells at even quantiles, from which a search is short.
     log_chances: Array
     slice_chance: float
 
@@ -109,7 +111,10 @@ def _sweeps(
     here = _log_weight(np.log(scales[0]), priors[0], data, survey)
     for t in range(len(u)):
         if len(survey.cumulative):
-            cell = np.searchsorted(survey.cumulative, rng.random())
+            share = rng.random()
+            cell = survey.guide[int(share * len(survey.guide))]
+            while survey.cumulative[cell] < share:
+                cell += 1
             proposal = survey.lowest + survey.step * (cell + rng.random())
             there = _log_weight(proposal, priors[0], data, survey)
             if np.inf > there - here > -rng.standard_exponential():
@@ -183,7 +188,7 @@ class SpectralKernel(Kernel[Array]):
         self.data = Spectrum(gain, projection, plain, penalised, float(residual @ residual), spare)
         self.scales = Scales(spec, spare)
         self.default_tune = 0 if spec.is_conjugate else 100
-        self.survey = Survey(0.0, 1.0, np.empty(0), np.empty(0), 1.0)
+        self.survey = Survey(0.0, 1.0, np.empty(0), np.empty(0, np.int64), np.empty(0), 1.0)
         if not (spec.sigma.is_fixed or spec.penalty):
             self._survey_sigma(spec)
 
@@ -201,9 +206,11 @@ class SpectralKernel(Kernel[Array]):
         self.scales.starts, self.scales.chances = sigmas, np.exp((values - values.max()) / 4)
         chances = special.softmax(values).clip(min=1e-12)
         cumulative = np.cumsum(chances)
+        cumulative /= cumulative[-1]
+        guide = np.searchsorted(cumulative, np.arange(_GUIDE) / _GUIDE)
         is_faithful = chances.max() < 0.1 and max(chances[0], chances[-1]) < 1e-6
         self.survey = Survey(
-            low, step, cumulative / cumulative[-1], np.log(chances), 1 / 32 if is_faithful else 1.0
+            low, step, cumulative, guide, np.log(chances), 1 / 32 if is_faithful else 1.0
         )
 
     def start(self, rng: Generator, tune: int) -> Array:

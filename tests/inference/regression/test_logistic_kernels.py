@@ -62,6 +62,23 @@ def test_the_polya_gamma_step_is_right_without_the_slice_moves(monkeypatch):
     test_matches_the_density("gibbs", 2, False, (pm.Laplace.dist(0, 2), stats.laplace(0, 2)))
 
 
+@pytest.mark.parametrize(
+    ("classes", "separated", "beta"),
+    [(2, True, None), (3, False, (pm.Normal.dist(1, 2), stats.norm(1, 2)))],
+)
+def test_the_hamiltonian_move_is_right(monkeypatch, classes, separated, beta):
+    """It is taken only with more coefficients than the oracle can follow, so it is forced here."""
+    from bayeszoo.inference.regression import logistic_gibbs
+
+    monkeypatch.setattr(logistic_gibbs, "_SLICING", (0, 5))
+    test_matches_the_density("gibbs", classes, separated, beta)
+
+
+def test_many_separated_coefficients_mix():
+    X = np.random.default_rng(0).normal(size=(40, 60))
+    assert not bz.diagnose(quiet(logistic_regression(X, X[:, 0] > 0), draws=2000))
+
+
 def test_a_bounded_prior_starts_near_the_data():
     x, y = simulate(300, 2)
     model = logistic_regression(-2e4 * x, y, beta=pm.HalfNormal.dist(1))

@@ -33,9 +33,9 @@ from .split_merge import Partition, split_or_merge
 from .stick_order import draw_sticks, log_gamma_draw, redraw_order, swap_neighbours, update_alpha
 from .tiles import LABEL, as_tiles, pick_opposite, weigh
 
-# Steps between split-merge moves of a finite mixture, which needs them mostly to leave a poor
-# start. One can cost as much as ten steps.
-_FINITE_PERIOD_IN_WARM_UP, _FINITE_PERIOD = 4, 64
+# Steps between split-merge moves, in warm-up and after it. A finite mixture needs them mostly to
+# leave a poor start, and one can cost as much as ten steps.
+_FINITE_PERIODS = (4, 64)
 
 
 class BlockedGibbs(MixtureKernel):
@@ -45,6 +45,9 @@ class BlockedGibbs(MixtureKernel):
         super().__init__(spec, initial_clusters)
         self.slots, self.sticks = spec.count, spec.count if spec.sticks else 0
         self.tiles = as_tiles(self.problem.rows)
+        # On a line, with few rows, clusters are born and die easily without that move.
+        sticks_period = self.default_thin if len(self.problem.mean) == 1 else 1
+        self.periods = (1, sticks_period) if spec.sticks else _FINITE_PERIODS
 
     def resume(self, values: Mapping[str, Any], rng: Generator) -> MixtureState:
         draw = MixtureDraws(
@@ -58,7 +61,7 @@ class BlockedGibbs(MixtureKernel):
         records, alphas, occupied = _run(
             self.problem, self.tiles, self.alpha_prior.rows, self.spec.discount, self.slots,
             state.clusters, state.partition, state.gaussians, state.log_weights, state.alpha,
-            state.age, state.tune, steps, rng,
+            state.age, state.tune, self.periods, steps, rng,
         )  # fmt: skip
         state.alpha, state.age = alphas[-1], state.age + steps
         return {"records": records, "alpha": alphas, "n_clusters": occupied}
@@ -72,7 +75,7 @@ class BlockedGibbs(MixtureKernel):
 def _run(
     problem: Problem, tiles: Array, priors: Array, discount: float, count: int, clusters: Clusters,
     partition: Partition, gaussians: Gaussians, log_weights: Array, alpha: float, age: int,
-    tune: int, steps: int, rng: Generator,
+    tune: int, periods: tuple[int, int], steps: int, rng: Generator,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     rows, sizes = float(len(problem.rows)), clusters.sizes
     odds, work = np.empty((count, tiles.shape[2])), np.empty((3, tiles.shape[2]))
@@ -84,10 +87,10 @@ def _run(
 
     for step in range(steps):
         now = age + step
-        period = _FINITE_PERIOD_IN_WARM_UP if now < tune else _FINITE_PERIOD
+        period = periods[0] if now < tune else periods[1]
         # Split-merge integrates the parameters out, so after it they must be drawn afresh.
         is_fresh = has_sticks or now % period == 0
-        if is_fresh:
+        if now % period == 0:
             split_or_merge(problem, clusters, partition, count, alpha, discount, rng)
         if has_sticks:
             alpha = update_alpha(priors[0], alpha, discount, rows, order, sizes, 0, rng)

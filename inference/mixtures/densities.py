@@ -11,6 +11,7 @@ from bayeszoo.models import Array
 
 from ..compiled import jit
 from ..numerics.bulk_random import new_key
+from ..results import arrays_of
 from .conjugate import Gaussians, new_gaussians
 from .tiles import LABEL, PEAK, TOTAL, as_tiles, pick, weigh
 from .triangles import first_column, invert_root, row_times
@@ -26,14 +27,8 @@ class MixtureDraws:
 
     @classmethod
     def of(cls, draws: xr.Dataset, *, shared: bool = False) -> Self:
-        if missing := [name for name in ("weights", "mu", "cov") if name not in draws]:
-            raise ValueError(
-                f"A mixture's draws need weights, mu and cov. These lack {missing[0]}."
-            )
-        weights, mu, cov = (
-            np.require(draws[name].transpose("chain", "draw", ...).values, float, ["C", "W"])
-            for name in ("weights", "mu", "cov")
-        )
+        arrays = arrays_of(draws, "weights", "mu", "cov")
+        weights, mu, cov = (np.require(array, float, ["C", "W"]) for array in arrays)
         weights = weights.reshape(-1, weights.shape[-1])
         mu = mu.reshape(*weights.shape, -1)
         cov = cov.reshape(len(mu), 1 if shared else mu.shape[1], mu.shape[2], -1)

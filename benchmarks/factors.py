@@ -1,16 +1,13 @@
 """The factor model workloads."""
 
-from functools import cache
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from systems import Workload, against_nutpie, nutpie_peers, ours
+from systems import Workload, nutpie_peers
 
 import bayeszoo as bz
 
 
-@cache
 def gaussian(family: str) -> pm.Model:
     rng = np.random.default_rng(6)
     sigma = rng.uniform(0.5, 1.5, 20) if family == "factor_analysis" else 1.0
@@ -36,14 +33,14 @@ def on_sufficient_statistics(model: pm.Model) -> pm.Model:
 
 
 def gaussian_workload(title: str, family: str) -> Workload:
-    def build():
-        quick = on_sufficient_statistics(gaussian(family))
-        return ours(gaussian(family)), nutpie_peers(quick, "nutpie on sufficient statistics")
+    return Workload(
+        f"{title}, n=500, d=20, k=3",
+        lambda: gaussian(family),
+        lambda model: nutpie_peers(on_sufficient_statistics(model)),
+        10,
+    )
 
-    return against_nutpie(f"{title}, n=500, d=20, k=3", lambda: gaussian(family), build=build)
 
-
-@cache
 def sources() -> pm.Model:
     rng = np.random.default_rng(6)
     S = np.column_stack([rng.laplace(size=1000), rng.uniform(size=1000), rng.standard_t(5, 1000)])
@@ -53,5 +50,5 @@ def sources() -> pm.Model:
 WORKLOADS = {
     "ppca": gaussian_workload("PPCA", "ppca"),
     "factor-analysis": gaussian_workload("Factor analysis", "factor_analysis"),
-    "ica": against_nutpie("ICA, n=1,000, k=3", sources),
+    "ica": Workload("ICA, n=1,000, k=3", sources, nutpie_peers, 10),
 }

@@ -3,7 +3,8 @@
 from unittest import mock
 
 import numpy as np
-from systems import System, Variant, Workload, nutpie_peers, ours
+import pymc as pm
+from systems import Run, System, Variant, Workload, nutpie_peers, pymc_nuts
 
 import bayeszoo as bz
 from bayeszoo.inference.gp import solvers
@@ -15,23 +16,22 @@ def curve(rows: int) -> tuple[np.ndarray, np.ndarray]:
     return x, np.sin(x) + 0.3 * np.sin(3 * x) + 0.3 * rng.normal(size=rows)
 
 
-def regression() -> tuple[System, dict[str, System]]:
-    model = bz.models.gp_regression(*curve(500))
-    # A run takes minutes. This adaptation gives a third more ESS a gradient than the default.
-    peer = "nutpie, low rank"
-    return ours(model), {peer: nutpie_peers(model)[peer]}
+def regression(times: int = 1) -> pm.Model:
+    return bz.models.gp_regression(*curve(500 * times))
 
 
-def longer(system: System) -> System:
-    return lambda draws, seed: system(10 * draws, seed)
+def peers(model: pm.Model) -> dict[str, System]:
+    # One chain takes minutes.
+    return nutpie_peers(model, 1000, chains=1) | pymc_nuts(model, 1000)
+
+
+def longer(run: Run) -> Run:
+    return lambda draws, seed: run(4 * draws, seed)
 
 
 dense = mock.patch.object(solvers, "_LEAST_ROWS_FOR_LOW_RANK", np.inf)
 VARIANTS = {
-    "gp-long": Variant("The same, ours run ten times as long", longer, 500, 3000),
     "gp-dense": Variant("The same GP, dense path only", dense, 60),
-    "gp-dense-long": Variant(
-        "The same, ours run ten times as long", lambda s: dense(longer(s)), 60
-    ),
+    "gp-dense-long": Variant("Dense path, 4,000 draws a chain", lambda run: dense(longer(run)), 60),
 }
-WORKLOADS = {"gp": Workload("GP regression, n=500, d=1", regression, 500, 3000, variants=VARIANTS)}
+WORKLOADS = {"gp": Workload("GP regression, n=500, d=1", regression, peers, 500, 3000, VARIANTS)}

@@ -1,50 +1,100 @@
-"""The regression workloads."""
+"""The regression workloads. `times` multiplies the rows, or the features of the wide lasso."""
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 from scipy import linalg, special
-from systems import System, Workload, nutpie_peers, ours
+from systems import System, Workload, nutpie_peers, pymc_nuts, r_peer
 
 import bayeszoo as bz
 
 
-def linear() -> tuple[System, dict[str, System]]:
+def linear(times: int = 1) -> pm.Model:
     rng = np.random.default_rng(1)
-    X = rng.multivariate_normal(np.zeros(50), linalg.toeplitz(0.5 ** np.arange(50)), 10_000)
-    y = 1 + X @ rng.normal(size=50) + rng.normal(size=len(X))
+    X = rng.multivariate_normal(np.zeros(50), linalg.toeplitz(0.5 ** np.arange(50)), 10_000 * times)
+    return bz.models.linear_regression(X, 1 + X @ rng.normal(size=50) + rng.normal(size=len(X)))
 
-    # The same posterior on sufficient statistics, so that NUTS too never touches the rows.
+
+def logistic(times: int = 1) -> pm.Model:
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(5000 * times, 20))
+    y = rng.random(len(X)) < special.expit(X @ rng.normal(0, 0.5, 20))
+    return bz.models.logistic_regression(X, y)
+
+
+def lasso(times: int = 1) -> pm.Model:
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(200, 500 * times))
+    y = X[:, :10] @ rng.choice([-0.5, 0.5], 10) + rng.normal(size=len(X))
+    return bz.models.lasso_regression(X, y)
+
+
+def on_sufficient_statistics(model: pm.Model) -> pm.Model:
+    """The same posterior, so that NUTS too never touches the rows."""
+    X, y = model.spec.table.X, model.spec.table.y
     design = np.column_stack([np.ones(len(X)), X])
     best, (rss,), *_ = np.linalg.lstsq(design, y)
-    with pm.Model(coords={"feature": [f"x{j}" for j in range(50)]}) as reduced:
+    with pm.Model(coords={"feature": model.coords["feature"]}) as reduced:
         sigma = pm.Exponential("sigma", 1 / y.std())
         beta = pm.Normal("beta", 0, 2.5 * y.std() / X.std(axis=0), dims="feature")
         intercept = pm.Normal("intercept", y.mean() - beta @ X.mean(axis=0), 2.5 * y.std())
         gap = pm.math.concatenate([intercept[None], beta]) - best
         misfit = rss + gap @ ((design.T @ design) @ gap)
         pm.Potential("y", -0.5 * misfit / sigma**2 - len(y) * pm.math.log(sigma))
-    peers = nutpie_peers(reduced, "nutpie on sufficient statistics")
-    return ours(bz.models.linear_regression(X, y)), peers
+    return reduced
 
 
-def logistic() -> tuple[System, dict[str, System]]:
-    rng = np.random.default_rng(2)
-    X = rng.normal(size=(5000, 20))
-    y = rng.random(len(X)) < special.expit(X @ rng.normal(0, 0.5, 20))
-    model = bz.models.logistic_regression(X, y)
-    return ours(model), nutpie_peers(model)
+def in_r(model: pm.Model, name: str, draws: int, chains: int = 1) -> System:
+    """R gets standardised data, on which the default priors are independent."""
+    predictor, y = model.spec.predictor, model.spec.table.y
+    level, unit, count = predictor.intercept.centre, predictor.y_scale, len(predictor.x_mean) + 1
+    data = {
+        "X": np.column_stack([np.ones(len(y)), predictor.standardised]),
+        "y": (y - level) / unit,
+    }
+
+    def read(table: np.ndarray) -> xr.Dataset:
+        beta = table[..., 1:count] * unit / predictor.x_scale
+        arrays = {"beta": beta, "intercept": level + table[..., 0] * unit - beta @ predictor.x_mean}
+        for column, key in zip(range(count, table.shape[2]), ("sigma", "shrinkage"), strict=False):
+            arrays[key] = table[..., column] * (unit if key == "sigma" else 1)
+        variables = {key: (("chain", "draw", "feature")[: a.ndim], a) for key, a in arrays.items()}
+        return xr.Dataset(variables, {"feature": list(model.coords["feature"])})
+
+    return r_peer(name, data, read, draws, chains)
 
 
-def lasso() -> tuple[System, dict[str, System]]:
-    rng = np.random.default_rng(3)
-    X = rng.normal(size=(200, 500))
-    y = X[:, :10] @ rng.choice([-0.5, 0.5], 10) + rng.normal(size=len(X))
-    model = bz.models.lasso_regression(X, y)
-    return ours(model), nutpie_peers(model)
+def linear_peers(model: pm.Model) -> dict[str, System]:
+    reduced = on_sufficient_statistics(model)
+    return {
+        **nutpie_peers(reduced, 5000),
+        **pymc_nuts(reduced, 5000),
+        "bayesm": in_r(model, "bayesm_linear", 10_000),
+        "MCMCpack": in_r(model, "mcmcpack_linear", 10_000),
+        "JAGS": in_r(model, "jags_linear", 1000),
+    }
+
+
+def logistic_peers(model: pm.Model) -> dict[str, System]:
+    return {
+        **nutpie_peers(model, 2000),
+        **pymc_nuts(model),
+        "bayesm": in_r(model, "bayesm_logistic", 20_000),
+        "MCMCpack": in_r(model, "mcmcpack_logistic", 30_000),
+        "JAGS": in_r(model, "jags_logistic", 1000),
+    }
+
+
+def lasso_peers(model: pm.Model) -> dict[str, System]:
+    return {
+        **nutpie_peers(model, 20_000, chains=1),
+        **pymc_nuts(model, 5000),
+        "JAGS": in_r(model, "jags_lasso", 1000),
+    }
 
 
 WORKLOADS = {
-    "linear": Workload("Linear, n=10,000, d=50", linear, 30, 80, peer_draws=5000),
-    "logistic": Workload("Logistic, n=5,000, d=20", logistic, 35, 120, peer_draws=2000),
-    "lasso": Workload("Lasso, n=200, d=500", lasso, 12, 45, peer_draws=5000),
+    "linear": Workload("Linear, n=10,000, d=50", linear, linear_peers, 30, 80),
+    "logistic": Workload("Logistic, n=5,000, d=20", logistic, logistic_peers, 35, 120),
+    "lasso": Workload("Lasso, n=200, d=500", lasso, lasso_peers, 12, 45),
 }

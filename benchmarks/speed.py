@@ -1,148 +1,86 @@
-"""Measure each sampler beside its peers: `python benchmarks/run.py [--write] [row ...]`."""
+"""Effective draws for each CPU second: ours beside the peers', on the same posterior."""
 
-import argparse
-import json
-import re
 import statistics
-import time
-from pathlib import Path
+from dataclasses import replace
 
-import factors
-import gp
-import mixtures
-import regression
-import structured
+import numpy as np
+import pymc as pm
 import xarray as xr
-from arviz_stats import ess
-from systems import System, Workload
-from threadpoolctl import threadpool_limits
+from arviz_stats.base import array_stats
+from systems import System, Workload, ours
 
 import bayeszoo as bz
+from bayeszoo.inference import comparable
 
-WORKLOADS = (
-    regression.WORKLOADS
-    | mixtures.WORKLOADS
-    | gp.WORKLOADS
-    | factors.WORKLOADS
-    | structured.WORKLOADS
-)
 ROUNDS = 3
 LEAST_SECONDS = 1.0
-RESULTS = Path(__file__).with_name("results.json")
-PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+# A peer below this share of the best one's speed in the first round runs no further.
+CONTENDER = 0.75
+MOST_KEPT = 10_000
 
 
-def timed(
-    workload: Workload, system: System, draws: int, seed: int
-) -> tuple[xr.Dataset, float, int]:
+def claim_memory() -> None:
+    """A virtual machine's host takes idle memory back, and charges whichever run next needs it."""
+    np.ones(2**27)
+
+
+def timed(model: pm.Model, system: System, seed: int) -> tuple[xr.Dataset, float, System]:
     """A run of a second or more: its quantities, its lowest ESS a CPU second, and its length."""
     while True:
-        posterior, seconds = system(draws, seed)
+        claim_memory()
+        posterior, seconds = system.run(system.draws, seed)
         if seconds >= LEAST_SECONDS:
             break
-        draws = int(draws * min(10, 1.3 * LEAST_SECONDS / seconds))
-    quantities = workload.quantities(posterior)
-    lowest = min(float(values.min()) for values in ess(quantities, method="bulk").values())
-    return quantities, lowest / seconds, draws
+        growth = min(10, 1.3 * LEAST_SECONDS / seconds)
+        system = replace(system, draws=int(system.draws * growth))
+    (quantities,) = comparable([posterior], [], model)
+    sizes = (array_stats.ess(q.transpose(..., "chain", "draw").values) for q in quantities.values())
+    every = -(-quantities.sizes["draw"] // MOST_KEPT)
+    kept = quantities.isel(draw=slice(None, None, every)).copy(deep=True)
+    return kept, min(float(np.min(size)) for size in sizes) / seconds, system
+
+
+def pooled(runs: list[xr.Dataset]) -> xr.Dataset:
+    length = min(run.sizes["draw"] for run in runs)
+    runs = [
+        run.isel(draw=slice(length)).drop_vars(["chain", "draw"], errors="ignore") for run in runs
+    ]
+    return xr.concat(runs, "chain", join="inner")
 
 
 def measure(row: str, workload: Workload) -> dict[str, dict]:
-    sampler, peers = workload.build()
-    start = time.perf_counter()
-    sampler(10, 0)
-    first_call = time.perf_counter() - start
-
-    # A short pilot spares the long runs of a peer that is far behind another.
-    pilot = {
-        n: timed(workload, peer, workload.peer_draws // 20, 0)[1]
-        for n, peer in peers.items()
-        if len(peers) > 1
-    }
-    for name, speed in pilot.items():
-        print(f"  pilot of {name}: {speed:,.1f} ESS/s", flush=True)
-    peers = {
-        n: peer for n, peer in peers.items() if not pilot or pilot[n] > max(pilot.values()) / 2
-    }
-    ours = {row: sampler} | {name: v.wrap(sampler) for name, v in workload.variants.items()}
-    systems = ours | peers
-    lengths = dict.fromkeys(peers, workload.peer_draws) | dict.fromkeys(ours, 1000)
+    model = workload.model()
+    sampler, peers = ours(model), workload.peers(model)
+    sampler.run(10, 0)  # Compiles.
+    own = {row: sampler} | {n: System(v.wrap(sampler.run)) for n, v in workload.variants.items()}
+    systems = own | peers
     speeds: dict[str, list[float]] = {name: [] for name in systems}
     kept: dict[str, list[xr.Dataset]] = {name: [] for name in systems}
     for seed in range(1, ROUNDS + 1):
         for name, system in systems.items():
-            quantities, speed, lengths[name] = timed(workload, system, lengths[name], seed)
+            quantities, speed, systems[name] = timed(model, system, seed)
             speeds[name].append(speed)
-            kept[name].append(quantities.isel(draw=slice(None, None, -(-lengths[name] // 10_000))))
-            print(f"  {name}: {speed:,.1f} ESS/s from {lengths[name]:,} draws a chain", flush=True)
+            kept[name].append(quantities)
+            print(
+                f"  {name}: {speed:,.1f} ESS/s, {systems[name].draws:,} draws a chain", flush=True
+            )
+        least = CONTENDER * max(speeds[name][0] for name in peers)
+        systems = {n: s for n, s in systems.items() if n in own or speeds[n][0] >= least}
 
-    best = max(peers, key=lambda name: statistics.median(speeds[name]))
-    pooled = {
-        name: xr.concat(kept[name], "chain", join="inner").drop_vars("chain", errors="ignore")
-        for name in (*ours, best)
-    }
+    best = max(peers.keys() & systems, key=lambda name: statistics.median(speeds[name]))
     rows = {}
-    for name in ours:
-        comparison = bz.compare(pooled[name], pooled[best])
-        print(f"  {name}, {comparison.verdict}: {comparison.reason}")
-        ratios = [a / b for a, b in zip(speeds[name], speeds[best], strict=True)]
+    for name in own:
+        comparison = bz.compare(pooled(kept[name]), pooled(kept[best]))
+        print(f"  {name} and {best}, {comparison.verdict}: {comparison.reason}", flush=True)
         rows[name] = {
             "ours": statistics.median(speeds[name]),
             "peer": best,
             "peers": {peer: statistics.median(speeds[peer]) for peer in peers},
-            "ratio": statistics.median(ratios),
+            "ratio": statistics.median(np.divide(speeds[name], speeds[best]).tolist()),
             "verdict": comparison.verdict,
-            "first_call": first_call,
         }
+    for peer in peers.keys() - {best}:
+        comparison = bz.compare(pooled(kept[row]), pooled(kept[peer]))
+        print(f"  {row} and {peer}, {comparison.verdict}: {comparison.reason}", flush=True)
+        rows[row].setdefault("others", {})[peer] = comparison.verdict
     return rows
-
-
-def rounded(value: float) -> str:
-    return f"{float(f'{value:.3g}'):,.10g}"
-
-
-def table(results: dict[str, dict]) -> str:
-    lines = [
-        "| Workload | bayeszoo, ESS/s | Best peer, ESS/s | Ratio | Floor, aim | Posteriors "
-        "| First call |",
-        "|---|--:|---|--:|--:|---|--:|",
-    ]
-    rows = [pair for n, w in WORKLOADS.items() for pair in [(n, w), *w.variants.items()]]
-    for name, workload in rows:
-        if row := results.get(name):
-            ratio = f"{row['ratio']:,.0f}×" if row["verdict"] == "agree" else "not quoted"
-            peer = row["peers"][row["peer"]]
-            targets = ", ".join(f"{t:,g}×" for t in (workload.must_reach, workload.aim) if t)
-            first_call = f"{row['first_call']:.0f} s" if row["first_call"] > 2 else "cached"
-            lines.append(
-                f"| {workload.title} | {rounded(row['ours'])} "
-                f"| {row['peer']}: {rounded(peer)} | {ratio} "
-                f"| {targets} | {row['verdict']} "
-                f"| {first_call} |"
-            )
-    return "\n".join(lines)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default: all")
-    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(WORKLOADS):
-        parser.error(f"no such row: {', '.join(unknown)}")
-
-    results = {}
-    with threadpool_limits(1):
-        for name in arguments.rows or WORKLOADS:
-            print(WORKLOADS[name].title, flush=True)
-            results |= measure(name, WORKLOADS[name])
-    print(table(results))
-    if arguments.write:
-        results = (json.loads(RESULTS.read_text()) if RESULTS.exists() else {}) | results
-        RESULTS.write_text(json.dumps(results, indent=1) + "\n")
-        page = PAGE.read_text(encoding="utf-8")
-        page = re.sub(r"(?m)^\| Workload .*(\n\|.*)*", lambda _: table(results), page, count=1)
-        PAGE.write_text(page, encoding="utf-8")
-
-
-if __name__ == "__main__":
-    main()

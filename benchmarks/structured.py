@@ -1,10 +1,10 @@
 """The workloads of mixtures by group, by time and along a sequence."""
 
-from functools import cache
+from functools import partial
 
 import numpy as np
 import pymc as pm
-from systems import Workload, against_nutpie, nutpie_peers, ours
+from systems import System, Workload, nutpie_peers
 
 import bayeszoo as bz
 
@@ -22,12 +22,10 @@ def _sequence(steps: int) -> np.ndarray:
     return rng.normal(_MEANS[rng.choice(3, steps, p=[0.9, 0.05, 0.05]).cumsum() % 3])
 
 
-@cache
 def hdp() -> pm.Model:
     return bz.models.hdp_mixture(*_rows(1.0 - np.eye(3), 30), truncation=6)
 
 
-@cache
 def ddp() -> pm.Model:
     rise = np.linspace(0, 1, 6)
     return bz.models.ddp_mixture(
@@ -35,28 +33,22 @@ def ddp() -> pm.Model:
     )
 
 
-@cache
 def hmm() -> pm.Model:
     return bz.models.hmm(_sequence(500), 3)
 
 
-@cache
 def infinite_hmm() -> pm.Model:
     return bz.models.infinite_hmm(_sequence(30), truncation=4)
 
 
-def careful(title: str, model) -> Workload:
+def careful(model: pm.Model) -> dict[str, System]:
     """At its default step size nutpie diverges and sticks here, with low-rank adaptation most."""
-
-    def build():
-        return ours(model()), {"nutpie": nutpie_peers(model(), target_accept=0.95)["nutpie"]}
-
-    return against_nutpie(title, model, build=build, peer_draws=2000)
+    return {"nutpie": nutpie_peers(model, 2000, target_accept=0.95)["nutpie"]}
 
 
 WORKLOADS = {
-    "hdp": careful("HDP mixture, 3 groups of 30, L=6", hdp),
-    "ddp": against_nutpie("DDP mixture, 6 times of 15, L=6", ddp, peer_draws=2000),
-    "hmm": against_nutpie("HMM, 500 steps, k=3", hmm),
-    "infinite-hmm": careful("Infinite HMM, 30 steps, L=4", infinite_hmm),
+    "hdp": Workload("HDP mixture, 3 groups of 30, L=6", hdp, careful, 10),
+    "ddp": Workload("DDP mixture, 6 times of 15, L=6", ddp, partial(nutpie_peers, draws=2000), 10),
+    "hmm": Workload("HMM, 500 steps, k=3", hmm, nutpie_peers, 10),
+    "infinite-hmm": Workload("Infinite HMM, 30 steps, L=4", infinite_hmm, careful, 10),
 }

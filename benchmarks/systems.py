@@ -1,19 +1,33 @@
-"""The systems that are timed. Each maps (draws, seed) to a posterior and its CPU seconds."""
+"""The systems that are timed, and the workloads that set them side by side."""
 
+import logging
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
+import numpy as np
 import nutpie
 import pymc as pm
 import xarray as xr
 
 import bayeszoo as bz
-from bayeszoo.inference import comparable, to_tree
+from bayeszoo.inference import to_tree
 
 CHAINS = 4
+QUIET = {"progressbar": False, "compute_convergence_checks": False}
 
-System = Callable[[int, int], tuple[xr.Dataset, float]]
+Run = Callable[[int, int], tuple[xr.Dataset, float]]
+
+
+@dataclass(frozen=True)
+class System:
+    """`run(draws, seed)` gives a posterior and its CPU seconds. `draws` is the least to ask for."""
+
+    run: Run
+    draws: int = 1000
 
 
 @dataclass(frozen=True)
@@ -21,67 +35,96 @@ class Variant:
     """Our sampler with something changed by `wrap`."""
 
     title: str
-    wrap: Callable[[System], System]
+    wrap: Callable[[Run], Run]
     must_reach: float
     aim: float | None = None
 
 
 @dataclass(frozen=True)
 class Workload:
-    """One posterior, our sampler for it, and its peers. `build` returns the last two.
-
-    `variants` are further rows, by name, that share the peers' runs.
-    """
+    """One posterior and our peers on it. `variants` are further rows that share the peers' runs."""
 
     title: str
-    build: Callable[[], tuple[System, dict[str, System]]]
+    model: Callable[..., pm.Model]
+    peers: Callable[[pm.Model], dict[str, System]]
     must_reach: float
-    aim: float | None
-    peer_draws: int = 1000
-    quantities: Callable[[xr.Dataset], xr.Dataset] = field(default=lambda draws: draws)
+    aim: float | None = None
     variants: dict[str, Variant] = field(default_factory=dict)
 
 
-def ours(model: pm.Model, method: str = "auto", **options: object) -> System:
-    def run(draws: int, seed: int) -> tuple[xr.Dataset, float]:
-        start = time.process_time()
-        fit = bz.sample(
-            model, method, draws=draws, chains=CHAINS, cores=1, random_seed=seed,
-            progressbar=False, compute_convergence_checks=False, **options,
-        )  # fmt: skip
-        return to_tree(fit)["posterior"].to_dataset(), time.process_time() - start
-
-    return run
-
-
-def nutpie_peers(model: pm.Model, label: str = "nutpie", **options: float) -> dict[str, System]:
-    """Both of nutpie's adaptations, with its own default warm-up, and compiled beforehand."""
-    compiled = nutpie.compile_pymc_model(model)
+def _timed(model: pm.Model, sample: Callable[[int, int], object], draws: int) -> System:
     names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
 
+    def run(draws: int, seed: int) -> tuple[xr.Dataset, float]:
+        start = time.process_time()
+        fit = sample(draws, seed)
+        seconds = time.process_time() - start
+        return to_tree(fit)["posterior"].to_dataset()[names], seconds
+
+    return System(run, draws)
+
+
+def ours(model: pm.Model) -> System:
+    def sample(draws: int, seed: int) -> object:
+        return bz.sample(model, draws=draws, chains=CHAINS, cores=1, random_seed=seed, **QUIET)
+
+    return _timed(model, sample, 1000)
+
+
+def nutpie_peers(
+    model: pm.Model,
+    draws: int = 1000,
+    chains: int = CHAINS,
+    label: str = "nutpie",
+    **options: float,
+) -> dict[str, System]:
+    """Both of nutpie's adaptations, with its own default warm-up, and compiled beforehand."""
+    compiled = nutpie.compile_pymc_model(model)
+
     def peer(adaptation: str) -> System:
-        def run(draws: int, seed: int) -> tuple[xr.Dataset, float]:
-            start = time.process_time()
-            fit = nutpie.sample(
-                compiled, draws=draws, chains=CHAINS, cores=1, seed=seed,
+        def sample(draws: int, seed: int) -> object:
+            return nutpie.sample(
+                compiled, draws=draws, chains=chains, cores=1, seed=seed,
                 adaptation=adaptation, progress_bar=False, save_warmup=False, **options,
             )  # fmt: skip
-            return to_tree(fit)["posterior"].to_dataset()[names], time.process_time() - start
 
-        return run
+        return _timed(model, sample, draws)
 
     return {label: peer("diag"), f"{label}, low rank": peer("low_rank")}
 
 
-def against_nutpie(
-    title: str, model: Callable[[], pm.Model], build: Callable | None = None, peer_draws: int = 1000
-) -> Workload:
-    """A row with a floor of 10×, measured on the model's identified quantities."""
-    return Workload(
-        title,
-        build or (lambda: (ours(model()), nutpie_peers(model()))),
-        10,
-        None,
-        peer_draws,
-        quantities=lambda draws: comparable([draws], [], model())[0],
-    )
+def pymc_nuts(model: pm.Model, draws: int = 2000) -> dict[str, System]:
+    """One chain. It is charged only for its sampling loop, by its own clock, and not compiling."""
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+
+    def run(draws: int, seed: int) -> tuple[xr.Dataset, float]:
+        options = {"chains": 1, "random_seed": seed, "nuts_sampler": "pymc", **QUIET}
+        posterior = to_tree(pm.sample(draws, model=model, **options))["posterior"].to_dataset()
+        return posterior, posterior.attrs["sampling_time"]
+
+    return {"PyMC NUTS": System(run, draws)}
+
+
+def r_peer(
+    name: str, data: dict, read: Callable[[np.ndarray], xr.Dataset], draws: int, chains: int = 1
+) -> System:
+    """A function of `peers.R`. `read` names the columns of its (chain, draw, column) table."""
+
+    def run(draws: int, seed: int) -> tuple[xr.Dataset, float]:
+        outputs = []
+        with tempfile.TemporaryDirectory() as folder:
+            for key, values in data.items():
+                np.savetxt(Path(folder, f"{key}.txt"), np.atleast_1d(values))
+            for chain in range(chains):
+                script, numbers = (
+                    Path(__file__).with_name("peers.R"),
+                    (draws, CHAINS * seed + chain),
+                )
+                command = ["Rscript", script, name, folder, *map(str, numbers)]
+                if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+                    raise RuntimeError(f"R's {name} failed: {done.stderr}")
+                outputs.append(np.fromfile(Path(folder, "draws.bin")))
+        table = np.array(outputs)
+        return read(table[:, 1:].reshape(chains, draws, -1)), table[:, 0].sum()
+
+    return System(run, draws)

@@ -1,0 +1,16 @@
+"""Every workload, by the table that shows it."""
+
+import everyday
+import factors
+import gp
+import mixtures
+import regression
+import structured
+
+HEADLINE = regression.WORKLOADS | mixtures.WORKLOADS | gp.WORKLOADS
+TABLES = {
+    "headline": HEADLINE,
+    "everyday": everyday.WORKLOADS,
+    "further": factors.WORKLOADS | structured.WORKLOADS,
+}
+WORKLOADS = {name: workload for table in TABLES.values() for name, workload in table.items()}

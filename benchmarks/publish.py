@@ -1,0 +1,112 @@
+"""Writes the results into the manual: a table between each pair of markers, and the chart."""
+
+import re
+from pathlib import Path
+
+import matplotlib as mpl
+from catalogue import HEADLINE, TABLES
+from matplotlib.figure import Figure
+
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+PEERS = ("PyMC NUTS", "nutpie", "nutpie, low rank", "bayesm", "MCMCpack", "JAGS")
+MARKS = {"inconclusive": " †", "disagree": " ‡"}
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    return f"{float(f'{value:.{digits}g}'):,.10g}"
+
+
+def markdown(heads: list[str], rows: list[list[str]]) -> str:
+    rule = ["---", *["--:"] * (len(heads) - 1)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (heads, rule, *rows))
+
+
+def speed_table(workloads: dict, results: dict) -> str:
+    rows = []
+    for name, workload in workloads.items():
+        for key, entry in {name: workload, **workload.variants}.items():
+            if row := results.get(key):
+                ratio = (
+                    f"{rounded(row['ratio'], 2)}×" if row["verdict"] == "agree" else "not quoted"
+                )
+                targets = ", ".join(f"{t:,g}×" for t in (entry.must_reach, entry.aim) if t)
+                peer = f"{row['peer']}: {rounded(row['peers'][row['peer']])}"
+                rows.append(
+                    [entry.title, rounded(row["ours"]), peer, ratio, targets, row["verdict"]]
+                )
+    heads = ["Workload", "bayeszoo, ESS/s", "Best peer, ESS/s", "Ratio", "Floor, aim", "Posteriors"]
+    return markdown(heads, rows)
+
+
+def peer_table(results: dict) -> str:
+    def cell(row: dict, peer: str) -> str:
+        mark = MARKS.get(row.get("others", {}).get(peer, row["verdict"]), "")
+        return rounded(row["peers"][peer], 2) + mark if peer in row["peers"] else ""
+
+    rows = [[w.title, *(cell(results[n], peer) for peer in PEERS)] for n, w in HEADLINE.items()]
+    return markdown(["ESS/s", *PEERS], rows)
+
+
+def resource_table(results: dict) -> str:
+    rows = [
+        [
+            HEADLINE[name].title,
+            *(rounded(value, 2) for value in (*row["seconds"], *row["megabytes"])),
+            f"{row['two_cores']:.1f}×",
+        ]
+        for name, row in results.items()
+    ]
+    return markdown(["Workload", "Seconds", "At 10×", "MB", "At 10×", "2 cores against 1"], rows)
+
+
+def waiting_table(results: dict) -> str:
+    rows = [
+        [
+            title,
+            *(f"{row[key]:.1f} s" for key in ("cold", "warm", "imports")),
+            f"{row['ratio']:.2f}",
+        ]
+        for title, row in results.items()
+    ]
+    return markdown(["Gibbs fit", "Cold", "Warm", "Imports alone", "Warm ÷ imports"], rows)
+
+
+def chart(results: dict) -> Figure:
+    figure = Figure(figsize=(8, 3.9), layout="constrained")
+    ax = figure.subplots()
+    for place, (peer, marker) in enumerate(zip(PEERS, "vs^DPX", strict=True)):
+        points = [(results[n]["peers"].get(peer), i) for i, n in enumerate(HEADLINE)]
+        speeds, rows = zip(
+            *((speed, i + 0.08 * (place - 2.5)) for speed, i in points if speed), strict=True
+        )
+        ax.plot(speeds, rows, marker, alpha=0.85, label=peer)
+    own = [results[name] for name in HEADLINE]
+    ax.plot([row["ours"] for row in own], range(len(own)), "ko", markersize=9, label="bayeszoo")
+    for i, row in enumerate(own):
+        ax.axhspan(i - 0.5, i + 0.5, color="0.95" if i % 2 else "white", zorder=0)
+        if row["verdict"] == "agree":
+            text, offset = f"{rounded(row['ratio'], 2)}×", (9, 0)
+            ax.annotate(text, (row["ours"], i), offset, textcoords="offset points", va="center")
+    ax.set(xscale="log", xlabel="Effective draws for each CPU second", ylim=(len(own) - 0.5, -0.5))
+    ax.set_xlim(right=8 * max(row["ours"] for row in own))
+    ax.set_yticks(range(len(own)), [workload.title for workload in HEADLINE.values()])
+    ax.grid(axis="x", color="0.85")
+    figure.legend(
+        loc="outside upper center", ncols=7, frameon=False, handletextpad=0, columnspacing=0.8
+    )
+    return figure
+
+
+def publish(results: dict) -> None:
+    tables = {name: speed_table(workloads, results["speed"]) for name, workloads in TABLES.items()}
+    tables["peers"] = peer_table(results["speed"])
+    tables["resources"] = resource_table(results["resources"])
+    tables["waiting"] = waiting_table(results["waiting"])
+    page = PAGE.read_text(encoding="utf-8")
+    for name, table in tables.items():
+        block = f"<!-- {name} -->\n\n{table}\n\n<!-- end -->"
+        page = re.sub(f"(?s)<!-- {name} -->.*?<!-- end -->", block, page)
+    PAGE.write_text(page, encoding="utf-8")
+    # Without a date and with fixed ids, the same results give the same file.
+    with mpl.rc_context({"svg.hashsalt": "bayeszoo"}):
+        chart(results["speed"]).savefig(PAGE.with_suffix(".svg"), metadata={"Date": None})

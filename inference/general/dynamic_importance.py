@@ -42,7 +42,7 @@ class DynamicImportance(Importance):
     def __init__(
         self, density: Density, fitted: FittedProposal, population: int, rounds: int
     ) -> None:
-        super().__init__(density, fitted)
+        super().__init__(density, fitted.mixture)
         self.mixture, self.size, self.rounds = fitted.mixture, population, rounds
         heaviest = max(self.mixture.components, key=lambda part: part.weight)
         self.unit_step = heaviest.factor.T / np.sqrt(density.dim)

@@ -36,7 +36,9 @@ class Tilted(Mixture):
     coefficients: Array
 
     def draw(self, n: int, rng: Generator) -> tuple[Array, Array]:
-        (student,), points, logq = self.components, [], []
+        (student,) = self.components
+        points: list[Array] = []
+        logq: list[Array] = []
         while sum(map(len, logq)) < n:
             candidates, white = student.draw(int(1.2 * n * np.exp(_HIGHEST)), rng)
             base, tilt = self._parts(white)

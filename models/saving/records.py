@@ -1,4 +1,5 @@
-"""Specs as JSON beside a list of arrays. Only the types named here are ever built from a file.
+"""Specs as JSON beside a list of arrays. Only the zoo's specs, and the types named here, are
+ever built from a file.
 
 Their names and fields are the file format: a change to one needs a new version, and a migration.
 """
@@ -15,41 +16,25 @@ from ..data.coding import Coding, Column
 from ..data.intake import Table
 from ..data.labels import Labels
 from ..errors import DataError
-from ..factors.gaussian import FactorSpec
-from ..factors.independent import ICASpec
-from ..gp.classification import GPClassificationSpec
 from ..gp.hilbert import Box
 from ..gp.process import GaussianProcess
-from ..gp.regression import GPRegressionSpec
 from ..gp.terms import Term
 from ..mixtures.base import NormalInverseWishart
 from ..mixtures.components import Components
-from ..mixtures.discriminant import DiscriminantSpec
-from ..mixtures.gaussian import MixtureSpec
-from ..mixtures.random_measure import ProcessSpec
 from ..mixtures.sticks import Sticks
 from ..priors import OWN_FAMILIES, Prior
 from ..regression.least_squares import LeastSquares
-from ..regression.linear import LinearSpec, Penalty
-from ..regression.logistic import LogisticSpec
+from ..regression.linear import Penalty
 from ..regression.predictor import LinearPredictor
-from ..structured.grouped import GroupedSpec
-from ..structured.markov import MarkovSpec
-from ..structured.timed import TimedSpec
-from ..textbook.bivariate import BivariateSpec
-from ..textbook.coin import CoinSpec
+from ..zoo_model import SPECS
 from .distributions import describe_dist, rebuild_dist
 
-_RECORDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        BivariateSpec, Box, Coding, CoinSpec, Column, Components, DiscriminantSpec, Expansion,
-        FactorSpec, GaussianBasis, GaussianProcess, GPClassificationSpec, GPRegressionSpec,
-        GroupedSpec, ICASpec, Labels, LeastSquares, LinearPredictor, LinearSpec, LogisticSpec,
-        MarkovSpec, MixtureSpec, NormalInverseWishart, Penalty, PolynomialBasis, Prior, ProcessSpec,
-        Sticks, Table, Term, TimedSpec,
-    )
-}  # fmt: skip
+# What specs are made of.
+_PARTS = (
+    Box, Coding, Column, Components, Expansion, GaussianBasis, GaussianProcess, Labels,
+    LeastSquares, LinearPredictor, NormalInverseWishart, Penalty, PolynomialBasis, Prior, Sticks,
+    Table, Term,
+)  # fmt: skip
 # Labels that JSON has no type for: each one's class, its parts, and how they make it again.
 _LABELS: dict[str, tuple[Any, Any, Any]] = {
     "datetime": (np.datetime64, lambda t: [str(t)], np.datetime64),
@@ -59,10 +44,14 @@ _LABELS: dict[str, tuple[Any, Any, Any]] = {
 }
 
 
+def _records() -> dict[str, Any]:
+    return {kind.__name__: kind for kind in _PARTS} | SPECS
+
+
 def encode(value: Any, arrays: list[Array]) -> Any:
     """Arrays are appended to `arrays`, once each, and named by their position."""
     name = type(value).__name__
-    if _RECORDS.get(name) is type(value):
+    if _records().get(name) is type(value):
         parts = {field.name: getattr(value, field.name) for field in fields(value)}
         if isinstance(value, Prior):
             parts["dist"] = describe_dist(value)
@@ -99,4 +88,4 @@ def decode(record: Any, arrays: list[Array]) -> Any:
         parts["dist"] = rebuild_dist(parts["dist"], parts["centre"].shape)
     elif name == "Prior" and parts["family"] not in OWN_FAMILIES:
         raise KeyError(parts["family"])
-    return parts if name == "dict" else _RECORDS[name](**parts)
+    return parts if name == "dict" else _records()[name](**parts)

@@ -12,6 +12,7 @@ from bayeszoo.models import Array, FactorSpec, ICASpec, require_room, secant_log
 from ..engine import Engine
 from ..errors import Finding
 from ..kernel import Kernel
+from ..mixtures.relabelling import permuted
 from ..results import SAMPLE_DIMS, arrays_of, evenly, predictions
 from .alignment import orders_and_signs, rotations
 from .gibbs import LEAST_NOISE, FactorGibbs
@@ -148,14 +149,9 @@ class ICAEngine(Engine[ICASpec]):
             unit = np.sqrt(np.einsum("djs,djs->j", mixing, mixing)).clip(min=1e-300)
         shape = (draws.sizes["chain"], draws.sizes["draw"], -1)
         order, sign = (a.reshape(shape) for a in orders_and_signs(mixing, unmixing, unit))
-        moved = {}
-        for name, variable in draws.items():
-            if "source" in variable.dims:
-                values = variable.transpose(*SAMPLE_DIMS, "source", ...)
-                at = np.s_[..., *[None] * (values.ndim - 3)]
-                data = np.take_along_axis(values.values, order[at], 2)
-                data = data * sign[at] if name in _SIGNED else data
-                moved[name] = values.copy(data=data).transpose(*variable.dims)
+        draws = permuted(draws.transpose(*SAMPLE_DIMS, ...), order, ("source",))
+        flip = xr.Variable((*SAMPLE_DIMS, "source"), sign)
+        moved = {name: draws[name] * flip for name in _SIGNED if name in draws}
         return draws.assign(moved).assign_attrs(relabelled=1)
 
     def stored(self, draws: xr.Dataset) -> xr.Dataset:

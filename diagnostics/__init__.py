@@ -5,8 +5,8 @@ from .calibration import Calibration
 from .checking import CheckResult, check, write_report
 from .comparison import Comparison, compare
 from .fit_report import report
+from .internal import *  # noqa: F403
 from .joint_distribution import geweke
-from .pages import rounded
 from .pictures import plot
 from .simulation_based import sbc
 
@@ -20,7 +20,6 @@ __all__ = [
     "geweke",
     "plot",
     "report",
-    "rounded",
     "sbc",
     "write_report",
 ]

@@ -1,4 +1,4 @@
-"""Imports run diagnostics -> inference -> models, and only through each package's `__all__`."""
+"""Imports run diagnostics -> inference -> models, and take only what a package exports."""
 
 import ast
 from pathlib import Path
@@ -11,10 +11,14 @@ FRONT = "src/bayeszoo"  # the public names and the command line, which may use t
 
 
 def exported_names(package: Path) -> set[str]:
-    for node in ast.parse((package / "__init__.py").read_bytes()).body:
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
-            return set(ast.literal_eval(node.value))
-    return set()
+    """Those for users, and those for the packages above."""
+    return {
+        name
+        for file in ("__init__.py", "internal.py")
+        for node in ast.parse((package / file).read_bytes()).body
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__"
+        for name in ast.literal_eval(node.value)
+    }
 
 
 def fault(root: Path, home: str, module: str, name: str | None) -> str | None:
@@ -34,7 +38,7 @@ def fault(root: Path, home: str, module: str, name: str | None) -> str | None:
     if len(below) > 1 or name is None:
         return f"must have the form `from bayeszoo.{layer} import X`"
     if name not in exported_names(root / layer):
-        return f"{name} is not in the __all__ of {layer}"
+        return f"{name} is not in the __all__ of {layer} or of {layer}.internal"
     return None
 
 
@@ -71,8 +75,9 @@ def test_source_imports_run_one_way():
 
 
 def project_with(root: Path, path: str, source: str) -> Path:
-    files = {f"{layer}/__init__.py": "__all__ = ['Public']" for layer in LAYERS} | {path: source}
-    for name, text in files.items():
+    files = {f"{layer}/__init__.py": "__all__ = ['Public']" for layer in LAYERS}
+    files |= {f"{layer}/internal.py": "__all__ = ['Shared']" for layer in LAYERS}
+    for name, text in (files | {path: source}).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     return root
@@ -88,6 +93,7 @@ def project_with(root: Path, path: str, source: str) -> Path:
         ("inference/a.py", "from bayeszoo.models import Public, Hidden", "Hidden is not in"),
         ("inference/a.py", "from bayeszoo.models import *", "is not in"),
         ("inference/a.py", "from bayeszoo.models.b import Public", "must have the form"),
+        ("models/a.py", "from bayeszoo.inference import Shared", "may not import inference"),
         ("inference/a.py", "import bayeszoo.models", "must have the form"),
         ("inference/a.py", "import models", "not a top-level package"),
         ("diagnostics/a.py", "from inference.b import Public", "not a top-level package"),
@@ -106,7 +112,7 @@ def test_violation_is_caught(tmp_path, path, source, message):
 @pytest.mark.parametrize(
     ("path", "source"),
     [
-        ("diagnostics/a.py", "from bayeszoo.models import Public"),
+        ("diagnostics/a.py", "from bayeszoo.models import Public, Shared"),
         ("inference/a/b.py", "from ..c import hidden\nimport numpy"),
         ("src/bayeszoo/a.py", "from bayeszoo.diagnostics import Public\nfrom . import b"),
     ],

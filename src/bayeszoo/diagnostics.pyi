@@ -1,1 +1,2 @@
 from diagnostics import *  # noqa: F403
+from diagnostics.internal import *  # noqa: F403

@@ -1,1 +1,2 @@
 from models import *  # noqa: F403
+from models.internal import *  # noqa: F403

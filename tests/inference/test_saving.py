@@ -21,6 +21,7 @@ from oracles import quiet
 from zoo import diabetes, wavy
 
 SAVED = Path(__file__).parents[1] / "saved"
+RELEASED = json.loads((SAVED / "names.json").read_text())["bayeszoo.models"]
 
 
 def round_trip(folder, model, X=None):
@@ -33,7 +34,7 @@ def round_trip(folder, model, X=None):
     return again
 
 
-@pytest.mark.parametrize("family", sorted(ENGINES))
+@pytest.mark.parametrize("family", [name for name in RELEASED if name in ENGINES])
 def test_files_of_every_released_format_open(family):
     paths = list(SAVED.glob(f"v*/{family}.nc"))
     assert paths, "run python tests/saved/make.py"
@@ -130,6 +131,14 @@ def test_only_known_types_are_built(saved):
     tree.to_netcdf(saved[0], engine="h5netcdf")
     with pytest.raises(bz.FileError, match="Path"):
         bz.load(saved[0])
+
+
+def test_a_spec_from_outside_the_zoo_is_refused(saved):
+    path, model, fit = saved
+    outsider = type("CoinSpec", (type(model.spec),), {"__module__": __name__})
+    with pytest.raises(bz.DataError, match="cannot be saved"):
+        bz.save(path, bz.models.ZooModel(outsider(**vars(model.spec))), fit)
+    assert type(bz.load(path)[0].spec) is type(model.spec)
 
 
 def test_a_full_disk_leaves_the_previous_file(saved, monkeypatch):

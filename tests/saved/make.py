@@ -1,7 +1,11 @@
-"""Write the current format's file for any family that has none. Old ones are never rewritten."""
+"""Record what a release promises: its public names, and a saved file for each family.
+
+Nothing that was recorded before is removed or rewritten.
+"""
 
 import json
 import sys
+from importlib import import_module
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -13,6 +17,13 @@ from bayeszoo.inference import ENGINES
 from bayeszoo.inference.saving.netcdf import FORMAT
 from oracles import quiet
 from zoo import built_from, table_for
+
+record = Path(__file__).with_name("names.json")
+names = {
+    module: sorted({*before, *import_module(module).__all__})
+    for module, before in json.loads(record.read_text()).items()
+}
+record.write_text(json.dumps(names, indent=1) + "\n")
 
 folder = Path(__file__).parent / f"v{FORMAT}"
 folder.mkdir(exist_ok=True)

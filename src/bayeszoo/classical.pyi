@@ -1,0 +1,1 @@
+from inference.classical import *  # noqa: F403

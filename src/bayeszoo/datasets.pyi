@@ -1,0 +1,1 @@
+from models.datasets import *  # noqa: F403

@@ -73,11 +73,6 @@ class Coding:
     def features(self) -> tuple[str, ...]:
         return tuple(feature for column in self.columns for feature in column.features)
 
-    @property
-    def is_quantity(self) -> Array:
-        """For each feature, whether it is a measured quantity rather than a dummy."""
-        return np.array([c.levels is None for c in self.columns for _ in c.features])
-
     def encode(self, frame: pd.DataFrame, *, gaps: bool = False) -> Array:
         return np.hstack([column.encode(frame[column.name], gaps=gaps) for column in self.columns])
 

@@ -14,7 +14,7 @@ CONSTRAINTS = constraints/python-$(if $(filter 3.11,$(shell "$(BIN)/python" -c '
 # pip compiles bytecode by default. Without it, importing PyMC can be several times slower.
 INSTALL = $(if $(UV),"$(UV)" pip install --python "$(BIN)/python" --compile-bytecode,"$(BIN)/python" -m pip install)
 
-.PHONY: help demo test test-all test-long lint gallery bench environment
+.PHONY: help demo test test-all test-long lint gallery site bench environment
 .NOTPARALLEL:
 
 help:
@@ -24,6 +24,7 @@ help:
 	@echo "make test-long calibrate the verdict, and every Gibbs sampler at ten times the length"
 	@echo "make lint      ruff and mypy"
 	@echo "make gallery   execute the notebooks"
+	@echo "make site      build the manual, gallery and API reference into build/site"
 	@echo "make bench     measure speed"
 
 demo: $(VENV)/.installed-base
@@ -45,6 +46,11 @@ lint: $(VENV)/.installed-lint
 
 gallery: $(VENV)/.installed-gallery
 	"$(BIN)/python" gallery/run.py $(ARGS)
+
+site: $(VENV)/.installed-docs
+	rm -rf build/site build/doctrees
+	"$(BIN)/sphinx-build" --quiet --fail-on-warning -c docs/site -d build/doctrees . build/site $(ARGS)
+	@echo "Open build/site/index.html"
 
 bench: $(VENV)/.installed-base
 	"$(BIN)/python" benchmarks/run.py $(ARGS)

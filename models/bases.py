@@ -64,7 +64,7 @@ class PolynomialBasis(Basis):
 
 @dataclass(frozen=True)
 class GaussianBasis(Basis):
-    """Bumps exp(−(x − c)² / 2 `width`²).
+    """Bumps exp(−(x − c)² / 2 width²).
 
     `centers` lists each c, or is a count to spread evenly over the column's range. `width` is
     the mean distance between neighbouring centres by default.

@@ -58,7 +58,7 @@ def bivariate_normal(
         x[i] ~ Normal(theta, R)
 
     `x` is one pair of numbers, or rows of two. The prior is all but flat, and shares R, so the
-    posterior's correlation is `rho` exactly, and the Gibbs sampler's autocorrelation is `rho`².
+    posterior's correlation is `rho` exactly, and the Gibbs sampler's autocorrelation is rho².
     """
     if isinstance(rho, bool) or not isinstance(rho, Real) or not -1 < float(rho) < 1:
         raise DataError(f"rho must be a number between -1 and 1, not {rho!r}.")

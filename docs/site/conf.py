@@ -10,6 +10,7 @@ from sphinx.application import Sphinx
 from bayeszoo import __version__
 
 sys.path.insert(0, str(Path(__file__).parent))
+logging.basicConfig()  # First, or the theme's colour package turns on every library's INFO lines.
 
 project = html_title = "bayeszoo"
 release = __version__
@@ -28,17 +29,18 @@ extensions = [
 ]
 
 nb_execution_mode = "off"
-myst_enable_extensions = ["dollarmath", "html_image"]
+myst_enable_extensions = ["dollarmath"]
 myst_dmath_double_inline = True
 myst_heading_anchors = 3
 
 default_role = "literal"
 add_module_names = False
-autodoc_default_options = {"members": True}
+autodoc_default_options = {"members": True, "undoc-members": True}
 autodoc_member_order = "groupwise"
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
 napoleon_use_param = False
+napoleon_use_ivar = True
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
@@ -53,5 +55,4 @@ def _copy_front_page(app: Sphinx, error: Exception | None) -> None:
 
 
 def setup(app: Sphinx) -> None:
-    logging.getLogger().setLevel(logging.WARNING)  # The theme's colours set it to INFO on import.
     app.connect("build-finished", _copy_front_page)

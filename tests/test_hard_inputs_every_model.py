@@ -14,7 +14,7 @@ import bayeszoo as bz
 from bayeszoo.commands.building import parameters_of
 from bayeszoo.inference import ENGINES, SamplingError, to_tree
 from oracles import assert_mean, quiet
-from zoo import built_from, table_for
+from zoo import RESPONSES, built_from, table_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayeszoo.DataWarning")
 FAMILIES = sorted(ENGINES)
@@ -123,9 +123,7 @@ def test_y_must_belong_to_x(family):
             factory(X, wrong)
 
 
-@pytest.mark.parametrize(
-    "family", ["logistic_regression", "gda", "gp_classification", "beta_bernoulli"]
-)
+@pytest.mark.parametrize("family", [f for f, kind in RESPONSES.items() if kind == "classes"])
 @pytest.mark.parametrize("labels", [("No", "Yes"), (1, 2), (False, True), (0.2, 0.9)])
 def test_labels_are_kept(family, labels):
     frame = table_for(family, 12)[0]

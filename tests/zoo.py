@@ -232,6 +232,15 @@ SMALL = {
 }
 
 
+# What `y` holds in the table below, where any numbers will not do.
+RESPONSES = {
+    "beta_bernoulli": "classes",
+    "gda": "classes",
+    "gp_classification": "classes",
+    "logistic_regression": "classes",
+}
+
+
 def table_for(family, rows=30):
     """A table that suits any factory, and the column or value for each of its other arguments."""
     parameters, rng = parameters_of(family), np.random.default_rng(rows)
@@ -241,10 +250,11 @@ def table_for(family, rows=30):
     frame = pd.DataFrame(X, columns=["größe", "b", "c", "d", "e"]).iloc[
         :, : width + ("x" in parameters)
     ]
-    is_classes = family in ("logistic_regression", "gda", "gp_classification", "beta_bernoulli")
     labels = np.array(["no", "yes"])[side ^ (np.arange(rows) % 5 == 0)]
+    numbers = X[:, 0] + rng.normal(size=rows)
+    responses = {"numbers": numbers, "classes": labels, "counts": np.abs(numbers).round()}
     others = {
-        "y": labels if is_classes else X[:, 0] + rng.normal(size=rows),
+        "y": responses[RESPONSES.get(family, "numbers")],
         "groups": labels,
         "times": pd.to_datetime("2024-01-01") + pd.to_timedelta(7 * (np.arange(rows) % 3), "D"),
         "sequences": np.arange(rows) // 16,

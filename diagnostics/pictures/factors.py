@@ -17,7 +17,7 @@ _MOST_ROWS = 300
 def draw_loadings(figure: Any, scene: Scene) -> None:
     spec = scene.model.spec
     loadings = relabel(scene.thinned(1000), model=scene.model)["loadings"]
-    is_scaled = spec.family == "factor_analysis"
+    is_scaled = spec.sigma.centre.ndim > 0  # Features with their own noise have their own units.
     if is_scaled:
         loadings = loadings / xr.DataArray(spec.scale, dims="feature")
     bounds, y = scene.interval(loadings), np.arange(len(spec.scale))

@@ -46,7 +46,8 @@ def _shown(app: Sphinx, path: Path, *, heading: bool) -> str:
     if path.is_dir():
         text = "\n".join(sorted(entry.name for entry in path.glob("[!._]*")))
     else:
-        text = path.read_text(encoding="utf-8")
+        content = path.read_bytes()
+        text = f"{len(content):,} bytes" if b"\0" in content else content.decode(errors="replace")
     lexer = find_lexer_class_for_filename(path.name)
     block = app.builder.highlighter.highlight_block(text, lexer.aliases[0] if lexer else "text")
     return f"<h2>{html.escape(path.name)}</h2>" * heading + block

@@ -8,6 +8,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 import xarray as xr
 from click.testing import CliRunner
@@ -201,6 +202,26 @@ def test_from_a_file_to_a_saved_fit_to_predictions(family, tmp_path):
     xr.testing.assert_allclose(
         *(to_tree(f)["posterior"].to_dataset() for f in (bz.load(saved)[1], direct))
     )
+
+
+@pytest.mark.parametrize("family", sorted(ENGINES))
+@pytest.mark.filterwarnings("ignore::bayeszoo.SamplingWarning")
+def test_a_fit_and_its_summary_compile_no_pytensor_function(family, monkeypatch):
+    def refuse(*arguments, **options):
+        raise AssertionError("A PyTensor function was compiled.")
+
+    monkeypatch.setattr(type(pytensor.function([], []).maker), "__init__", refuse)
+    model = built_from(family, table_for(family)[0])
+    method = "gibbs" if "gibbs" in model.methods else "exact"
+    assert len(bz.summary(bz.sample(model, method, draws=20, tune=20, random_seed=1)))
+
+
+@pytest.mark.parametrize("name", ["linear", "logistic", "gp", "gmm"])
+def test_predictions_too_large_for_memory_are_refused(name, monkeypatch):
+    fit = quiet(built(name), draws=200)
+    monkeypatch.setenv("BAYESZOO_MEMORY_GB", "0.0001")
+    with pytest.raises(MemoryError, match="redictions"):
+        bz.predict(built(name), fit)
 
 
 @pytest.mark.parametrize("name", CASES)

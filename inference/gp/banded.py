@@ -28,7 +28,7 @@ class SortedRows:
     def log_likelihood(
         self, length: float, variance: float, noise: float, mean: float, level_variance: float
     ) -> float:
-        """Within `TOLERANCE`, by the bound of `fourier.log_likelihoods`. NaN for a wide band."""
+        """Within `TOLERANCE`, by the bound of `fourier.log_likelihood`. NaN for a wide band."""
         x, rows, z = self.x, len(self.x), (self.y - mean) / np.sqrt(noise)
         signal = variance / noise
         reach = np.sqrt(2 * np.log(max(signal * rows * (z @ z + rows) / TOLERANCE, 100.0)))

@@ -27,15 +27,12 @@ class MarginalDensity(Density):
     def logp_batch(self, points: Array) -> Array:
         values, logp = self.hyperparameters.constrain(points)
         with np.errstate(all="ignore"):
-            noises, open_ = self.hyperparameters.noise(values, self.floor), logp > -np.inf
-            if self.line is not None:
-                quick = self.line.log_likelihoods(values, noises)
-                settled = open_ & np.isfinite(quick)
-                logp[settled] += quick[settled]
-                open_ &= ~settled
-            for i in np.flatnonzero(open_):
-                logp[i] += self.solver.log_likelihood(values[i], noises[i])
-        return logp
+            noises = self.hyperparameters.noise(values, self.floor)
+            terms = self.line.log_likelihoods(values, noises) if self.line else logp * np.nan
+            for i in np.isnan(terms).nonzero()[0]:
+                is_possible = logp[i] > -np.inf
+                terms[i] = self.solver.log_likelihood(values[i], noises[i]) if is_possible else 0
+        return logp + terms
 
     def to_draws(self, array: Array) -> Trace:
         values = self.hyperparameters.constrain(array.reshape(-1, self.dim))[0]

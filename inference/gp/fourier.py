@@ -6,7 +6,7 @@ entry of the matrix is wrong by more than 4 exp(−c²/2) of the kernel's varian
 summed once for each of a few periods, and a step factorises a matrix of a few dozen rows.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _MOST_HARMONICS = 200
 class FourierSums(NamedTuple):
     """For each period, ΦᵀΦ and Φᵀ(y − level), with Φ = (1, cos ωx, sin ωx, cos 2ωx, …)."""
 
+    rows: float
     span: float
     grams: Array
     projections: Array
@@ -34,7 +35,8 @@ class FourierSums(NamedTuple):
         """`x` starts from zero."""
         span, level = float(x.max()), float(y.mean())
         grams, projections = _sums(x / span, y - level, min(len(y) // 4, _MOST_HARMONICS))
-        return cls(span, grams, projections, level, float(np.square(y - level).sum()))
+        square = float(np.square(y - level).sum())
+        return cls(float(len(y)), span, grams, projections, level, square)
 
 
 @jit
@@ -62,31 +64,31 @@ def _sums(x: Array, y: Array, harmonics: int) -> tuple[Array, Array]:
 
 
 @jit
-def log_likelihoods(sums: FourierSums, cases: Array, level_variance: float) -> Array:
-    """For rows of (lengthscale, variance, noise, mean): within `TOLERANCE`, or else NaN.
+def log_likelihood(
+    sums: FourierSums, length: float, variance: float, noise: float, mean: float,
+    level_variance: float,
+) -> Any:  # fmt: skip
+    """Within `TOLERANCE`, or NaN if no period serves this lengthscale.
 
     In units of the noise, entries wrong by e move the quadratic form q by at most n·e·q, and the
     log determinant by at most n²·e. And q is at most the sum of squares.
     """
-    out, rows = np.full(len(cases), np.nan), sums.grams[0, 0, 0]
-    for i in range(len(cases)):
-        length, noise = cases[i, 0], cases[i, 2]
-        variance, offset = cases[i, 1] / noise, sums.level - cases[i, 3]
-        square = (sums.square + rows * offset**2) / noise
-        reach = np.sqrt(2 * np.log(max(4 * variance * rows * (square + rows) / TOLERANCE, 100.0)))
-        p = np.searchsorted(_PERIODS, 1 + reach * length / sums.span)
-        if p == len(_PERIODS):
-            continue
-        step = 2 * np.pi * length / (sums.span * _PERIODS[p])
-        size = 2 * np.ceil(reach / step) + 1
-        if not size <= sums.grams.shape[1]:
-            continue
-        scales = np.empty(int(size))
-        peak = variance * step / np.sqrt(2 * np.pi)
-        scales[0] = np.sqrt(peak + level_variance / noise)
-        for j in range(1, len(scales) // 2 + 1):
-            scales[2 * j - 1] = scales[2 * j] = np.sqrt(2 * peak) * np.exp(-((j * step) ** 2) / 4)
-        projection = (sums.projections[p] + offset * sums.grams[p, 0]) / np.sqrt(noise)
-        gain = evidence_gain(sums.grams[p], projection, scales)
-        out[i] = gain - (square + rows * np.log(2 * np.pi * noise)) / 2
-    return out
+    rows, signal, offset = sums.rows, variance / noise, sums.level - mean
+    square = (sums.square + rows * offset**2) / noise
+    reach = np.sqrt(2 * np.log(max(4 * signal * rows * (square + rows) / TOLERANCE, 100.0)))
+    p = np.searchsorted(_PERIODS, 1 + reach * length / sums.span)
+    if p == len(_PERIODS):
+        return np.nan
+    step = 2 * np.pi * length / (sums.span * _PERIODS[p])
+    size = 2 * np.ceil(reach / step) + 1
+    if not size <= sums.grams.shape[1]:
+        return np.nan
+    scales, peak = np.empty(int(size)), signal * step / np.sqrt(2 * np.pi)
+    scales[0] = np.sqrt(peak + level_variance / noise)
+    for j in range(1, len(scales) // 2 + 1):
+        scales[2 * j - 1] = scales[2 * j] = np.sqrt(2 * peak) * np.exp(-((j * step) ** 2) / 4)
+    projection = np.empty(len(scales))
+    for j in range(len(scales)):
+        projection[j] = (sums.projections[p, j] + offset * sums.grams[p, 0, j]) / np.sqrt(noise)
+    gain = evidence_gain(sums.grams[p], projection, scales)
+    return gain - (square + rows * np.log(2 * np.pi * noise)) / 2

@@ -4,8 +4,9 @@ import numpy as np
 
 from bayeszoo.models import Array, GaussianProcess
 
+from ..compiled import jit
 from .banded import SortedRows
-from .fourier import FourierSums, log_likelihoods
+from .fourier import FourierSums, log_likelihood
 from .hyperparameters import Hyperparameters
 
 # With more signal than this, summed over the rows and in units of the noise, rounding would show.
@@ -27,17 +28,29 @@ class Line:
         self.sums, self.sorted = FourierSums.of(x, y), SortedRows.of(x, y)
         self.level_variance = float(process.level_sd) ** 2
         names = (f"lengthscale{suffix}", f"amplitude{suffix}", "mean")
-        self.slots = [hyperparameters.slots[name][0] for name in names]
+        self.slots = np.array([hyperparameters.slots[name][0] for name in names])
 
     def log_likelihoods(self, values: Array, noises: Array) -> Array:
         """For each row of `values`. NaN where neither shortcut is sure to be accurate."""
-        lengths, amplitudes, means = values[:, self.slots].T
-        cases = np.column_stack([lengths, amplitudes**2, noises, means])
-        each = amplitudes**2 + self.level_variance + (means - self.sums.level) ** 2
-        is_safe = len(self.sorted.x) * each + self.sums.square < _MOST_SIGNAL * noises
-        out = np.full(len(values), np.nan)
-        out[is_safe] = log_likelihoods(self.sums, cases[is_safe], self.level_variance)
-        for i in np.flatnonzero(is_safe & np.isnan(out)):
-            length, variance, noise, mean = cases[i]
-            out[i] = self.sorted.log_likelihood(length, variance, noise, mean, self.level_variance)
+        out, short = _from_sums(self.sums, self.slots, self.level_variance, values, noises)
+        for i in short:
+            length, amplitude, mean = values[i, self.slots]
+            out[i] = self.sorted.log_likelihood(
+                length, amplitude**2, noises[i], mean, self.level_variance
+            )
         return out
+
+
+@jit
+def _from_sums(
+    sums: FourierSums, slots: Array, level_variance: float, values: Array, noises: Array
+) -> tuple[Array, Array]:
+    """The log likelihoods, and the rows for which a band is worth trying."""
+    out, short, count = np.full(len(values), np.nan), np.empty(len(values), np.int64), 0
+    for i, noise in enumerate(noises):
+        length, variance, mean = values[i, slots[0]], values[i, slots[1]] ** 2, values[i, slots[2]]
+        each = variance + level_variance + (mean - sums.level) ** 2
+        if sums.rows * each + sums.square < _MOST_SIGNAL * noise:
+            out[i] = log_likelihood(sums, length, variance, noise, mean, level_variance)
+            short[count], count = i, count + np.isnan(out[i])
+    return out, short[:count]

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import linalg
 
-from bayeszoo.models import Array, LinearPredictor
+from bayeszoo.models import Array, LinearPredictor, require_room
 
 from ..kernel import Trace
 from ..numerics.scalar_priors import FIXED, PriorTable
@@ -84,6 +84,12 @@ class Coefficients:
 def predictor_draws(predictor: LinearPredictor, posterior: xr.Dataset, X: Array) -> Array:
     """intercept + Φ(X)·beta, as (chain, draw, row, *outcomes)."""
     lead = (posterior.sizes["chain"], posterior.sizes["draw"])
+    count, outcomes = lead[0] * lead[1], predictor.intercept.centre.size
+    require_room(
+        2.0 * count * len(X) * outcomes,
+        f"Predictions of {count:,} draws at {len(X):,} rows",
+        "Keep fewer draws, as in fit.isel(draw=slice(100)), or predict the rows in parts.",
+    )
     intercept, beta = (
         np.broadcast_to(prior.centre, (*lead, *prior.centre.shape))
         if prior.is_fixed

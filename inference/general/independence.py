@@ -65,12 +65,12 @@ class IndependenceMH(BatchKernel):
     def finish(self, trace: Trace, rng: Generator) -> Draws:
         attrs = undefined_attrs(self.density, trace["undefined"])
         attrs["acceptance_rate"] = float(trace["accepted"].mean())
-        attrs["pareto_k"] = self.tail_index(trace)
+        attrs["pareto_k"] = self.tail_index(trace["proposal_log_weight"])
         stats = {name: trace[name] for name in ("lp", "accepted")}
         return Draws(self.density.to_draws(trace["point"]), stats, attrs)
 
-    def tail_index(self, trace: Trace) -> float:
-        return pareto_smooth(trace["proposal_log_weight"])[1]
+    def tail_index(self, log_weights: Array) -> float:
+        return pareto_smooth(log_weights)[1]
 
 
 def independence_mh(

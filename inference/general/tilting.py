@@ -14,16 +14,16 @@ from scipy.special import logsumexp
 
 from bayeszoo.models import Array
 
-from ..kernel import Trace
 from .density import Density, Mode
 from .fitting import run_pilot
 from .independence import IndependenceMH
 from .student import Mixture, Student
-from .weights import effective_size, normalise, pareto_smooth
+from .weights import effective_size, normalise
 
 _DF = 4.0
 _MOST_TERMS = 170
-_POINTS_A_TERM = 8
+_POINTS_A_TERM = 10
+_HARMLESS_WEIGHT = 10.0  # times the mean
 # Bounds on the log of the reweighting. About one candidate in exp(_HIGHEST) is kept.
 _LOWEST, _HIGHEST = -2.5, 2.0
 
@@ -61,17 +61,10 @@ class TiltedMH(IndependenceMH):
 
     default_tune = 25
 
-    def __init__(self, density: Density, proposal: Tilted) -> None:
-        super().__init__(density, proposal)
-        self.untilted = Mixture(proposal.components)
-
-    def tail_index(self, trace: Trace) -> float:
-        """Of the weights against the Student-t, which a bounded reweighting does not change.
-
-        The reweighted ones are all near one, and a Pareto fit would take their ripples for a tail.
-        """
-        points = trace["point"].reshape(-1, self.density.dim)
-        return pareto_smooth(trace["lp"].ravel() - self.untilted.logpdf(points))[1]
+    def tail_index(self, log_weights: Array) -> float:
+        """A Pareto fit ignores scale, and would take ripples about one for a tail."""
+        heaviest = normalise(log_weights).max() * log_weights.size
+        return -np.inf if heaviest < _HARMLESS_WEIGHT else super().tail_index(log_weights)
 
 
 def tilted_proposal(density: Density, mode: Mode, rng: Generator) -> Tilted | None:
@@ -79,7 +72,7 @@ def tilted_proposal(density: Density, mode: Mode, rng: Generator) -> Tilted | No
     degree = 4 if comb(density.dim + 4, 4) <= _MOST_TERMS else 3
     terms = comb(density.dim + degree, degree)
     base = Mixture((Student(1.0, mode.location, mode.factor, _DF),))
-    pilot = run_pilot(density, base, _POINTS_A_TERM * terms, rng)
+    pilot = run_pilot(density, base.defended(0.5, _DF), _POINTS_A_TERM * terms, rng)
     if effective_size(pilot.log_weights) < terms:
         return None
     usable = np.isfinite(pilot.logp)
@@ -87,7 +80,7 @@ def tilted_proposal(density: Density, mode: Mode, rng: Generator) -> Tilted | No
     (student,) = base.refitted(points, normalise(log_weights)).components
     logp = pilot.logp[usable] - logsumexp(log_weights) + np.log(len(usable))
     # The tails count for more than their mass, and the far ones for nothing.
-    root = np.exp((logp - logp.max()) / 6)
+    root = np.exp((logp - logp.max()) / 8)
     design = _monomials(student.whiten(points), degree)
     return Tilted((student,), degree, np.linalg.lstsq((design * root).T, logp * root)[0])
 

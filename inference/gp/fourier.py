@@ -68,7 +68,7 @@ def log_likelihood(
     sums: FourierSums, length: float, variance: float, noise: float, mean: float,
     level_variance: float,
 ) -> Any:  # fmt: skip
-    """Within `TOLERANCE`, or NaN if no period serves this lengthscale.
+    """Within `TOLERANCE`, rounding apart, or NaN if no period serves this lengthscale.
 
     In units of the noise, entries wrong by e move the quadratic form q by at most n·e·q, and the
     log determinant by at most n²·e. And q is at most the sum of squares.

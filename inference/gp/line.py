@@ -24,8 +24,7 @@ class Line:
     def __init__(self, hyperparameters: Hyperparameters) -> None:
         process = hyperparameters.process
         x, y, suffix = process.table.X[:, 0], process.table.y, process.terms[0].suffix
-        x = x - x.min()
-        self.sums, self.sorted = FourierSums.of(x, y), SortedRows.of(x, y)
+        self.sums, self.sorted = FourierSums.of(x - x.min(), y), SortedRows.of(x, y)
         self.level_variance = float(process.level_sd) ** 2
         names = (f"lengthscale{suffix}", f"amplitude{suffix}", "mean")
         self.slots = np.array([hyperparameters.slots[name][0] for name in names])

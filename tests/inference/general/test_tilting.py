@@ -59,8 +59,10 @@ def test_draws_follow_a_skewed_target_into_its_tail(dim):
     assert 0.6 < efficiency < 1.05
 
 
-def test_the_audit_refuses_tails_that_the_proposal_misses():
-    assert run(Cauchy(1, 2))[1] < 0.3
+def test_tails_that_the_proposal_misses_are_noticed_before_and_after_the_run():
+    draws, efficiency = run(Cauchy(1, 2))
+    assert efficiency < 0.3
+    assert draws.attrs["pareto_k"] > 0.7
 
 
 def test_laplaces_proposal_moves_from_the_mode_to_the_mean():

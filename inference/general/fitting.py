@@ -126,9 +126,10 @@ def _best_tails(pilot: Pilot, proposal: Mixture) -> Mixture:
 
 def _refine(density: Density, pilots: list[Pilot], size: int, rng: Generator) -> Pilot:
     """Adaptive importance sampling: each round refits to all the draws so far."""
-    pilots = [*pilots, run_pilot(density, pilots[-1].source, size, rng)]
-    best = pilots[-1]
-    core = best.source.with_df(_REFINED_DF)
+    first = pilots[-1].source
+    # Every candidate has a wide copy, or a light-tailed one could win on a lucky pilot.
+    best = run_pilot(density, first.defended(_DEFENSIVE_SHARE, _DEGREES[0]), size, rng)
+    pilots, core = [*pilots, best], first.with_df(_REFINED_DF)
     most = len(core.components) + _EXTRA_COMPONENTS
     parameters = (density.dim + 1) * (density.dim + 2) / 2
     stalled = 0

@@ -15,9 +15,11 @@ from ..general import Density, Mode
 from ..kernel import Trace
 from ..numerics.elementary import exp_nonpositive
 from .coefficients import Coefficients
+from .logistic_series import Series
 
 # A tile of logits fits the cache, and a product of this many terms in [1, 2] cannot overflow.
 _TILE_ROWS, _TILE_POINTS = 512, 64
+_LEAST_ROWS_FOR_SERIES = 500
 
 
 @vectorised
@@ -100,6 +102,22 @@ class LogisticDensity(Density):
         return flat.reshape(*points.shape[:-1], *self.centre.shape)
 
     def logp_batch(self, points: Array) -> Array:
+        if self.series is None:
+            return self.exact_logp(points)
+        values = self.series.logp(points)
+        if (far := np.isnan(values)).any():
+            values[far] = self.exact_logp(points[far])
+        return values
+
+    @cached_property
+    def series(self) -> Series | None:
+        if len(self.centre) > 1 or len(self.design) < _LEAST_ROWS_FOR_SERIES:
+            return None
+        v = self.mode.location
+        logits = self.offset[0] + self.design @ v
+        return Series.around(self.mode, self._derivatives(v[None])[0], self.design, logits)
+
+    def exact_logp(self, points: Array) -> Array:
         deviations = self._deviations(points)
         values = np.repeat(self._fixed[None], len(points), axis=0)
         values[..., self.coefficients.free] = self.centre + deviations
@@ -130,8 +148,8 @@ class LogisticDensity(Density):
             except linalg.LinAlgError:
                 break
             if gradient @ step < 1e-6:
-                return Mode(v, hessian, self.logp(v))
-            v = v + lengths[np.argmax(self.logp_batch(v + lengths[:, None] * step))] * step
+                return Mode(v, hessian, float(self.exact_logp(v[None])[0]))
+            v = v + lengths[np.argmax(self.exact_logp(v + lengths[:, None] * step))] * step
         raise SamplingError("The posterior has no clear mode. Use narrower priors.")
 
     def _derivatives(self, v: Array) -> tuple[Array, Array]:

@@ -2,6 +2,8 @@
 
 A step moves the partition, alpha and the order of the sticks with weights and components
 integrated out, then draws those given the labels, and then moves all the labels given those.
+A step may hold several such sweeps. All but the last then leave out the later half of the sticks,
+which are nearly always empty: rows on the earlier ones move among those, and the rest stay.
 """
 
 from collections.abc import Mapping
@@ -36,6 +38,7 @@ from .tiles import LABEL, as_tiles, pick_opposite, weigh
 # Steps between split-merge moves, in warm-up and after it. A finite mixture needs them mostly to
 # leave a poor start, and one can cost as much as ten steps.
 _FINITE_PERIODS = (4, 64)
+_LEAST_ACTIVE = 8
 
 
 class BlockedGibbs(MixtureKernel):
@@ -45,9 +48,11 @@ class BlockedGibbs(MixtureKernel):
         super().__init__(spec, initial_clusters)
         self.slots, self.sticks = spec.count, spec.count if spec.sticks else 0
         self.tiles = as_tiles(self.problem.rows)
+        self.periods, self.sweeps = (1, 1) if spec.sticks else _FINITE_PERIODS, 1
         # On a line, with few rows, clusters are born and die easily without that move.
-        sticks_period = self.default_thin if len(self.problem.mean) == 1 else 1
-        self.periods = (1, sticks_period) if spec.sticks else _FINITE_PERIODS
+        if spec.sticks and len(self.problem.mean) == 1:
+            self.sweeps = self.default_thin
+            self.default_tune, self.default_thin = MixtureKernel.default_tune, 1
 
     def resume(self, values: Mapping[str, Any], rng: Generator) -> MixtureState:
         draw = MixtureDraws(
@@ -61,7 +66,7 @@ class BlockedGibbs(MixtureKernel):
         records, alphas, occupied = _run(
             self.problem, self.tiles, self.alpha_prior.rows, self.spec.discount, self.slots,
             state.clusters, state.partition, state.gaussians, state.log_weights, state.alpha,
-            state.age, state.tune, self.periods, steps, rng,
+            state.age, state.tune, self.periods, self.sweeps, steps, rng,
         )  # fmt: skip
         state.alpha, state.age = alphas[-1], state.age + steps
         return {"records": records, "alpha": alphas, "n_clusters": occupied}
@@ -75,7 +80,7 @@ class BlockedGibbs(MixtureKernel):
 def _run(
     problem: Problem, tiles: Array, priors: Array, discount: float, count: int, clusters: Clusters,
     partition: Partition, gaussians: Gaussians, log_weights: Array, alpha: float, age: int,
-    tune: int, periods: tuple[int, int], steps: int, rng: Generator,
+    tune: int, periods: tuple[int, int], sweeps: int, steps: int, rng: Generator,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     rows, sizes = float(len(problem.rows)), clusters.sizes
     odds, work = np.empty((count, tiles.shape[2])), np.empty((3, tiles.shape[2]))
@@ -85,39 +90,43 @@ def _run(
     has_sticks = len(partition.order) > 0
     order = partition.order if has_sticks else np.arange(count)
 
-    for step in range(steps):
-        now = age + step
-        period = periods[0] if now < tune else periods[1]
+    for turn in range(steps * sweeps):
+        step, is_last = turn // sweeps, turn % sweeps == sweeps - 1
+        now, active = age + step, count if is_last else min(count, max(count // 2, _LEAST_ACTIVE))
+        is_due = turn % sweeps == 0 and now % (periods[0] if now < tune else periods[1]) == 0
         # Split-merge integrates the parameters out, so after it they must be drawn afresh.
-        is_fresh = has_sticks or now % period == 0
-        if now % period == 0:
+        is_fresh = has_sticks or is_due
+        if is_due:
             split_or_merge(problem, clusters, partition, count, alpha, discount, rng)
         if has_sticks:
             alpha = update_alpha(priors[0], alpha, discount, rows, order, sizes, 0, rng)
             swap_neighbours(order, sizes, alpha, discount, rng)
             last_size = sizes[order[count - 1]]
             redraw_order(order, sizes, last_size, alpha, discount, partition.trial_order, rng)
-            draw_sticks(order, sizes, rows, alpha, discount, log_weights, rng)
+            draw_sticks(order[: active + 1], sizes, rows, alpha, discount, log_weights, rng)
         elif is_fresh or sizes[:count].min() < LEAST_ROWS:
             _draw_dirichlet(sizes, -discount, log_weights, rng)
         else:
             relax_weights(sizes, -discount, log_weights, rng)
 
         alphas[step] = alpha
-        for j in range(count):
+        for j in range(active):
             gaussians.level[j] = log_weights[j]
             if is_fresh or sizes[j] < LEAST_ROWS:
                 draw_gaussian(problem, clusters, order[j], gaussians, j, rng)
             else:
                 relax_gaussian(problem, clusters, j, gaussians, rng)
-            write_record(gaussians, j, log_weights[j], records, step, j)
-            occupied[step] += sizes[j] > 0
+            if is_last:
+                write_record(gaussians, j, log_weights[j], records, step, j)
+                occupied[step] += sizes[j] > 0
 
-        _draw_labels(problem, tiles, gaussians, order, clusters, labels, places, odds, work, rng)
-        if now % RECOUNT_EVERY == 0:
+        _draw_labels(
+            problem, tiles, gaussians, order, clusters, labels, places, odds[:active], work, rng
+        )
+        if is_last and now % RECOUNT_EVERY == 0:
             recount(problem, clusters, labels, count)
-        for k in range(count):
-            refresh(problem, clusters, k)
+        for j in range(active):
+            refresh(problem, clusters, order[j])
     return records, alphas, occupied
 
 
@@ -136,7 +145,7 @@ def _draw_labels(
     problem: Problem, tiles: Array, gaussians: Gaussians, order: Array, clusters: Clusters,
     labels: Array, places: Array, odds: Array, work: Array, rng: Generator,
 ) -> None:  # fmt: skip
-    """Only a row that changes its label touches the sums."""
+    """Among the first len(odds) places. Only a row that changes its label touches the sums."""
     length = tiles.shape[2]
     for j in range(len(order)):
         places[order[j]] = j
@@ -149,7 +158,7 @@ def _draw_labels(
         for i in range(filled):
             row: Any = np.uintp(t * length + i)
             old, new = labels[row], order[np.uintp(np.int32(work[LABEL, i]))]
-            if new != old:
+            if new != old and places[np.uintp(old)] < len(odds):
                 add_row(clusters, old, problem.rows, row, -1.0)
                 add_row(clusters, new, problem.rows, row, 1.0)
                 labels[row] = new

@@ -30,8 +30,8 @@ def as_tiles(rows: Array) -> Array:
 @vectorised_leaf
 def weigh(tiles: Array, t: int, gaussians: Gaussians, odds: Array, work: Array) -> None:
     """Fill odds[k] with weight × density over exp(work[PEAK]), and work[TOTAL] with their sum."""
-    count, size, width = gaussians.factor.shape
-    length = tiles.shape[2]
+    size, width = gaussians.factor.shape[1:]
+    count, length = odds.shape
     for k in range(count):
         for j in range(size):
             first = first_column(j, width)

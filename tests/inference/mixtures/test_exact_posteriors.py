@@ -69,6 +69,16 @@ def test_learned_alpha_in_three_dimensions_where_truncation_binds(method, discou
     assert_is_posterior(model, method, exact, SPACE.mean(axis=0))
 
 
+@pytest.mark.parametrize("discount", [0.0, 0.3])
+@pytest.mark.filterwarnings("ignore:The truncation at 10 binds")
+def test_short_sweeps_where_the_sticks_that_they_skip_hold_rows(discount):
+    X = LINE[[0, 1, 5, 6]]
+    base = NormalInverseWishart(0, 0.25, 4, 2)
+    model = dpmm(X, alpha=7, discount=discount, truncation=10, base=base)
+    exact = Enumerated(X, LINE_BASE, truncated(10, discount), 7.0)
+    assert_is_posterior(model, "gibbs", exact, np.zeros(1))
+
+
 @pytest.mark.parametrize(("covariance", "concentration"), [("full", 1.0), ("diag", 0.3)])
 def test_finite_mixture(covariance, concentration):
     base = NormalInverseWishart(*SPACE_BASE)

@@ -34,6 +34,7 @@ class Kernel(ABC, Generic[State]):
     default_tune: int = 500
     default_thin: int = 1
     thread_safe: bool = True
+    """False keeps the chains on one thread, where more would be unsafe or slower."""
 
     @abstractmethod
     def start(self, rng: Generator, tune: int) -> State:

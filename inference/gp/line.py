@@ -9,7 +9,8 @@ from .banded import SortedRows
 from .fourier import FourierSums, log_likelihood
 from .hyperparameters import Hyperparameters
 
-# With more signal than this, summed over the rows and in units of the noise, rounding would show.
+# With more signal than this, summed over the rows and in units of the noise, rounding would show in
+# the series. The band rounds as the dense factor does.
 _MOST_SIGNAL = 1e9
 
 
@@ -51,5 +52,5 @@ def _from_sums(
         each = variance + level_variance + (mean - sums.level) ** 2
         if sums.rows * each + sums.square < _MOST_SIGNAL * noise:
             out[i] = log_likelihood(sums, length, variance, noise, mean, level_variance)
-            short[count], count = i, count + np.isnan(out[i])
+        short[count], count = i, count + np.isnan(out[i])
     return out, short[:count]

@@ -14,6 +14,8 @@ from .density import MarginalDensity
 from .solvers import Solver, WaveSolver, weight_draws
 
 _JUMPS_A_SWEEP = 3
+# With fewer rows most of a step is Python's, and threads lose time in waiting for each other.
+_LEAST_ROWS_FOR_THREADS = 120
 
 
 class SliceKernel(Kernel[Explorer]):
@@ -28,6 +30,7 @@ class SliceKernel(Kernel[Explorer]):
         self.frames = [Frame.around(mode) for mode in modes]
         masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
         self.masses = masses / masses.sum()
+        self.thread_safe = density.line is None and len(density.solver.X) >= _LEAST_ROWS_FOR_THREADS
 
     def start(self, rng: Generator, tune: int) -> Explorer:
         return Explorer.near_a_mode(self.density, self.modes, tune, rng)

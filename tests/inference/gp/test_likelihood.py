@@ -142,6 +142,18 @@ def test_a_line_has_a_shortcut_at_every_lengthscale():
     assert np.isfinite(density.line.log_likelihoods(values, np.full(40, 0.1))).all()
 
 
+@pytest.mark.parametrize("length", [0.002, 0.02, 0.08])
+def test_the_band_serves_data_with_almost_no_noise(length):
+    X = wavy(300)[0]
+    noise = 1e-8
+    root = np.linalg.cholesky(np.exp(-((X - X.T) ** 2) / (2 * length**2)) + noise * np.eye(300))
+    y = root @ np.random.default_rng(0).normal(size=300)
+    density = engine(models.gp_regression(X, y, lengthscale=length, amplitude=1, mean=0)).density()
+    (ours,) = density.line.log_likelihoods(density.hyperparameters.centre[None], np.r_[noise])
+    exact = stats.multivariate_normal(cov=stats.Covariance.from_cholesky(root))
+    assert ours == pytest.approx(exact.logpdf(y), abs=factors.TOLERANCE)
+
+
 def test_low_rank_bound_holds_where_the_model_fits_badly():
     model = models.gp_regression(*wavy(300), lengthscale=1, amplitude=1, mean=0)
     solver = engine(model).density().solver

@@ -24,7 +24,8 @@ _DEGREE = 9
 # log(1 + exp(x)) is largest at zero, where it is 31/4.
 _REMAINDER = 31 / 4 / factorial(_DEGREE + 1)
 _TENTH_NORMAL_MOMENT = 945
-_TILE_ROWS, _TILE_POINTS = 512, 128
+# Small enough for BLAS's quicker path for small matrices, and for the cache.
+_TILE_ROWS, _TILE_POINTS = 256, 128
 
 
 @dataclass(frozen=True)

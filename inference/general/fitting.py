@@ -19,6 +19,8 @@ _ROUNDS = 10
 _REFINED_DF = 8.0
 _EXTRA_COMPONENTS = 3
 _DEFENSIVE_SHARE = 0.1
+# A shoulder with weights a few times the mean reads as a heavy tail. This much more covers it.
+_THOROUGH_SHARE = 0.2
 _NEARLY_GAUSSIAN = 0.7  # the sd of what a shifted Gaussian leaves of the log density
 
 
@@ -55,7 +57,8 @@ def fit_proposal(density: Density, rng: Generator, *, thorough: bool = False) ->
     """Fit a proposal for independence sampling or importance sampling.
 
     Near a Gaussian this takes the modes and two small pilots. Otherwise, and always when
-    `thorough`, further pilots refine it for as long as that helps.
+    `thorough`, further pilots refine it for as long as that helps. A thorough one is also wider,
+    which gives up about a tenth of its efficiency for lighter-tailed weights.
     """
     modes = density.modes(rng)
     # A mode's mass is only estimated, so none is left without proposals.
@@ -68,6 +71,8 @@ def fit_proposal(density: Density, rng: Generator, *, thorough: bool = False) ->
     best = pilots[-1]
     if thorough or best.efficiency < _GOOD_EFFICIENCY or best.pareto_k > _GOOD_K:
         best = _refine(density, pilots, max(160 * min(density.dim, 50), density.pilot), rng)
+    if thorough:
+        best = run_pilot(density, best.source.defended(_THOROUGH_SHARE, _DEGREES[0]), size, rng)
     return FittedProposal(best.source, best.efficiency, best.pareto_k, len(modes))
 
 

@@ -3,12 +3,14 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import stats
 
+import bayeszoo as bz
 from bayeszoo.inference import SamplingError
 from bayeszoo.inference.general import METHODS, Mode, fit_proposal
 from bayeszoo.inference.general.dynamic_importance import r_move
 from bayeszoo.inference.general.independence import accept
 from bayeszoo.inference.general.metropolis import Metropolis, Walker
 from bayeszoo.inference.general.student import Mixture, Student
+from oracles import quiet
 
 from . import toys
 from .toys import Toy, assert_mean, log_normal, run
@@ -239,3 +241,12 @@ def test_dynamic_importance_reports_a_wall():
     density = Toy(lambda p: np.where(p[:, 0] > 0, -p[:, 0], -np.inf), [1])
     assert run("dynamic_importance", density, 500).attrs["zero_density_count"] > 0
     assert run("dynamic_importance", toys.normal(), 500).attrs["zero_density_count"] == 0
+
+
+def test_a_shoulder_does_not_read_as_a_heavy_tail():
+    """This posterior has one at short lengthscales."""
+    frame = bz.datasets.load("mcycle")
+    model = bz.models.gp_regression(frame, frame.pop("accel"))
+    for seed in range(16):
+        fit = quiet(model, "importance", draws=8000, random_seed=seed)
+        assert fit.posterior.attrs["pareto_k"] < 0.5

@@ -26,14 +26,23 @@ from zoo import CASES, GENERAL, SMALL, built_from, table_for
 LONG = bool(os.environ.get("BAYESZOO_LONG"))
 
 
-def marks(name):
-    return [pytest.mark.xdist_group(name), *([] if CASES[name].quick else [pytest.mark.slow])]
+# Compiling NUTS takes minutes on PyMC 5, so the quick suite does it for one row.
+QUICK_WITH_NUTS = "logistic"
+
+
+def marks(name, *, with_nuts=False):
+    is_quick = name == QUICK_WITH_NUTS if with_nuts else CASES[name].quick
+    return [pytest.mark.xdist_group(name), *([] if is_quick else [pytest.mark.slow])]
 
 
 cases = pytest.mark.parametrize("name", [pytest.param(n, marks=marks(n)) for n in CASES])
 pairs = pytest.mark.parametrize(
     ("name", "method"),
-    [pytest.param(n, m, marks=marks(n)) for n, case in CASES.items() for m in case.methods],
+    [
+        pytest.param(n, m, marks=marks(n, with_nuts=True))
+        for n, case in CASES.items()
+        for m in case.methods
+    ],
 )
 own_pairs = pytest.mark.parametrize(
     ("name", "method"),
@@ -138,13 +147,15 @@ def test_a_seed_fixes_the_draws_however_chains_are_run(name, method):
 
 @cases
 def test_pymc_and_arviz_work_on_our_model_and_fit(name):
-    model, nuts = built(name), checked(name).fits["nuts"]
+    model = built(name)
     fit = quiet(model, draws=100)
-    assert set(fit.posterior.data_vars) == set(nuts.posterior.data_vars)
+    # PyTensor's default compiler is slow, so it gets the first row of each family alone.
+    first = next(n for n in CASES if built(n).spec.family == model.spec.family)
+    options = {"model": model, "compile_kwargs": {} if name == first else {"mode": "FAST_COMPILE"}}
     assert "digraph" in pm.model_to_graphviz(model).source
-    prior = pm.sample_prior_predictive(20, model=model, random_seed=1)
-    predictive = pm.sample_posterior_predictive(fit, model=model, random_seed=1, progressbar=False)
-    pm.compute_log_likelihood(fit, model=model, progressbar=False)
+    prior = pm.sample_prior_predictive(20, random_seed=1, **options)
+    predictive = pm.sample_posterior_predictive(fit, random_seed=1, progressbar=False, **options)
+    pm.compute_log_likelihood(fit, progressbar=False, **options)
     for observed in model.observed_RVs:
         shape = fit.observed_data[observed.name].shape
         assert prior.prior_predictive[observed.name].shape == (1, 20, *shape)

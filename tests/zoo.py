@@ -14,7 +14,7 @@ from bayeszoo.commands.building import parameters_of
 
 @dataclass(frozen=True)
 class Case:
-    """`quick` cases also run in `make test`. Each compiles NUTS, so keep to one a family.
+    """`quick` cases also run in `make test`. Each compiles PyMC's tools, so keep to one a family.
 
     `nuts` holds options that spare it a first run that is too short, or diverges.
     """

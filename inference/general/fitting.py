@@ -20,7 +20,7 @@ _REFINED_DF = 8.0
 _EXTRA_COMPONENTS = 3
 _DEFENSIVE_SHARE = 0.1
 # A shoulder with weights a few times the mean reads as a heavy tail. This much more covers it.
-_THOROUGH_SHARE = 0.2
+_THOROUGH_SHARE = 0.3
 _NEARLY_GAUSSIAN = 0.7  # the sd of what a shifted Gaussian leaves of the log density
 
 
@@ -58,7 +58,7 @@ def fit_proposal(density: Density, rng: Generator, *, thorough: bool = False) ->
 
     Near a Gaussian this takes the modes and two small pilots. Otherwise, and always when
     `thorough`, further pilots refine it for as long as that helps. A thorough one is also wider,
-    which gives up about a tenth of its efficiency for lighter-tailed weights.
+    which gives up up to a fifth of its efficiency for lighter-tailed weights.
     """
     modes = density.modes(rng)
     # A mode's mass is only estimated, so none is left without proposals.

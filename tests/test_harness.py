@@ -151,11 +151,15 @@ def test_pymc_and_arviz_work_on_our_model_and_fit(name):
     fit = quiet(model, draws=100)
     # PyTensor's default compiler is slow, so it gets the first row of each family alone.
     first = next(n for n in CASES if built(n).spec.family == model.spec.family)
-    options = {"model": model, "compile_kwargs": {} if name == first else {"mode": "FAST_COMPILE"}}
+    mode = {} if name == first else {"mode": "FAST_COMPILE"}
+
+    def run(tool, *arguments, **options):
+        return tool(*arguments, model=model, compile_kwargs=mode.copy(), **options)
+
     assert "digraph" in pm.model_to_graphviz(model).source
-    prior = pm.sample_prior_predictive(20, random_seed=1, **options)
-    predictive = pm.sample_posterior_predictive(fit, random_seed=1, progressbar=False, **options)
-    pm.compute_log_likelihood(fit, progressbar=False, **options)
+    prior = run(pm.sample_prior_predictive, 20, random_seed=1)
+    predictive = run(pm.sample_posterior_predictive, fit, random_seed=1, progressbar=False)
+    run(pm.compute_log_likelihood, fit, progressbar=False)
     for observed in model.observed_RVs:
         shape = fit.observed_data[observed.name].shape
         assert prior.prior_predictive[observed.name].shape == (1, 20, *shape)

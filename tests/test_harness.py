@@ -132,6 +132,12 @@ def test_result_has_the_form_of_nuts_and_serves_arviz(name, method, tmp_path):
     assert az.from_netcdf(tmp_path / "fit.nc").posterior.equals(fit.posterior)
 
 
+@pytest.mark.parametrize("name", [pytest.param(n, marks=marks(n, with_nuts=True)) for n in CASES])
+def test_the_default_fit_has_the_variables_of_nuts(name):
+    fit, nuts = quiet(built(name), draws=100), checked(name).fits["nuts"]
+    assert set(fit.posterior.data_vars) == set(nuts.posterior.data_vars)
+
+
 @own_pairs
 def test_a_seed_fixes_the_draws_however_chains_are_run(name, method):
     def run(**options):

@@ -58,7 +58,7 @@ def fit_proposal(density: Density, rng: Generator, *, thorough: bool = False) ->
 
     Near a Gaussian this takes the modes and two small pilots. Otherwise, and always when
     `thorough`, further pilots refine it for as long as that helps. A thorough one is also wider,
-    which gives up up to a fifth of its efficiency for lighter-tailed weights.
+    which trades up to a fifth of its efficiency for lighter-tailed weights.
     """
     modes = density.modes(rng)
     # A mode's mass is only estimated, so none is left without proposals.

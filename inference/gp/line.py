@@ -32,8 +32,8 @@ class Line:
 
     def log_likelihoods(self, values: Array, noises: Array) -> Array:
         """For each row of `values`. NaN where neither shortcut is sure to be accurate."""
-        out, short = _from_sums(self.sums, self.slots, self.level_variance, values, noises)
-        for i in short:
+        out = _from_sums(self.sums, self.slots, self.level_variance, values, noises)
+        for i in np.isnan(out).nonzero()[0]:
             length, amplitude, mean = values[i, self.slots]
             out[i] = self.sorted.log_likelihood(
                 length, amplitude**2, noises[i], mean, self.level_variance
@@ -44,13 +44,12 @@ class Line:
 @jit
 def _from_sums(
     sums: FourierSums, slots: Array, level_variance: float, values: Array, noises: Array
-) -> tuple[Array, Array]:
-    """The log likelihoods, and the rows for which a band is worth trying."""
-    out, short, count = np.full(len(values), np.nan), np.empty(len(values), np.int64), 0
+) -> Array:
+    """NaN where the series does not serve."""
+    out = np.full(len(values), np.nan)
     for i, noise in enumerate(noises):
         length, variance, mean = values[i, slots[0]], values[i, slots[1]] ** 2, values[i, slots[2]]
         each = variance + level_variance + (mean - sums.level) ** 2
         if sums.rows * each + sums.square < _MOST_SIGNAL * noise:
             out[i] = log_likelihood(sums, length, variance, noise, mean, level_variance)
-        short[count], count = i, count + np.isnan(out[i])
-    return out, short[:count]
+    return out

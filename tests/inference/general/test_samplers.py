@@ -3,7 +3,6 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import stats
 
-import bayeszoo as bz
 from bayeszoo.inference import SamplingError
 from bayeszoo.inference.general import METHODS, Mode, fit_proposal
 from bayeszoo.inference.general.dynamic_importance import r_move
@@ -11,6 +10,7 @@ from bayeszoo.inference.general.independence import accept
 from bayeszoo.inference.general.metropolis import Metropolis, Walker
 from bayeszoo.inference.general.student import Mixture, Student
 from oracles import quiet
+from zoo import CASES
 
 from . import toys
 from .toys import Toy, assert_mean, log_normal, run
@@ -245,8 +245,7 @@ def test_dynamic_importance_reports_a_wall():
 
 def test_a_shoulder_does_not_read_as_a_heavy_tail():
     """This posterior has one at short lengthscales."""
-    frame = bz.datasets.load("mcycle")
-    model = bz.models.gp_regression(frame, frame.pop("accel"))
+    model = CASES["gp"].build()
     for seed in range(16):
         fit = quiet(model, "importance", draws=8000, random_seed=seed)
         assert fit.posterior.attrs["pareto_k"] < 0.5

@@ -79,6 +79,11 @@ def split_or_merge(
         gain = _gain(problem, clusters, first, second, a, alpha + occupied * discount, discount)
         if not gain - log_proposal > threshold:
             return
+        # A finite mixture's other moves depend on the order of its slots, so none may be favoured.
+        for _ in range(int(rng.random() * (slots - occupied)) if discount < 0 else 0):
+            free += 1
+            while sizes[free]:
+                free += 1
         b, size_a, size_b = free, sizes[first], sizes[second]
     else:
         clear(clusters, first)

@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayeszoo as bz
+from bayeszoo.inference.mixtures.blocked import BlockedGibbs
 from bayeszoo.models import NormalInverseWishart, dirichlet_process, dpmm, gda, gmm
 from enumeration import Enumerated, conjugate_update, finite, log_evidence, process, truncated
 from oracles import Z, assert_mean, mean_and_error, quiet
@@ -85,6 +86,21 @@ def test_finite_mixture(covariance, concentration):
     model = gmm(SPACE, 3, covariance=covariance, concentration=concentration, base=base)
     exact = Enumerated(SPACE, SPACE_BASE, finite(3), concentration, covariance == "diag")
     assert_is_posterior(model, "gibbs", exact, SPACE.mean(axis=0))
+
+
+@pytest.mark.slow
+def test_splits_keep_the_law_of_the_labels_and_not_only_of_the_partition():
+    X, rng = LINE[[3, 4]], np.random.default_rng(1)
+    model = gmm(X, 5, concentration=5, base=NormalInverseWishart(0, 0.25, 4, 2))
+    kernel = BlockedGibbs(model.spec, rng)
+    kernel.periods = (1, 1)
+    state, labels = kernel.start(rng, 0), np.empty((4, 25_000, 2), int)
+    for draw in labels.reshape(-1, 2):
+        kernel.advance(state, rng, 1)
+        draw[:] = state.partition.labels
+    exact = Enumerated(X, LINE_BASE, finite(5), 5.0)
+    assert_mean((labels[:, :, None] == exact.labels).all(axis=-1), exact.masses)
+    assert_mean((labels[..., None] == np.arange(5)).mean(axis=2), 0.2)
 
 
 @pytest.mark.parametrize("method", ["gibbs", "collapsed"])

@@ -15,9 +15,11 @@ from numpy.random import Generator
 
 from bayeszoo.models import Array, MixtureSpec
 
-from ..compiled import inline_leaf, jit, leaf
+from ..compiled import jit, leaf
 from ..kernel import Draws, Trace
 from ..numerics.bulk_random import new_key
+from ..numerics.dirichlet import draw_log_dirichlet
+from ..numerics.tiling import as_tiles
 from .chains import RECOUNT_EVERY, MixtureKernel, MixtureState
 from .conjugate import (
     Clusters,
@@ -32,8 +34,8 @@ from .densities import MixtureDraws
 from .overrelaxation import LEAST_ROWS, relax_gaussian, relax_weights
 from .records import mixture_draws, record_length, write_record
 from .split_merge import Partition, split_or_merge
-from .stick_order import draw_sticks, log_gamma_draw, redraw_order, swap_neighbours, update_alpha
-from .tiles import LABEL, as_tiles, pick_opposite, weigh
+from .stick_order import draw_sticks, redraw_order, swap_neighbours, update_alpha
+from .tiles import LABEL, pick_opposite, weigh
 
 # Steps between split-merge moves, in warm-up and after it. A finite mixture needs them mostly to
 # leave a poor start, and one can cost as much as ten steps.
@@ -105,7 +107,7 @@ def _run(
             redraw_order(order, sizes, last_size, alpha, discount, partition.trial_order, rng)
             draw_sticks(order[: active + 1], sizes, rows, alpha, discount, log_weights, rng)
         elif is_fresh or sizes[:count].min() < LEAST_ROWS:
-            _draw_dirichlet(sizes, -discount, log_weights, rng)
+            draw_log_dirichlet(np.full(count, -discount), sizes, log_weights, rng)
         else:
             relax_weights(sizes, -discount, log_weights, rng)
 
@@ -128,16 +130,6 @@ def _run(
         for j in range(active):
             refresh(problem, clusters, order[j])
     return records, alphas, occupied
-
-
-@inline_leaf
-def _draw_dirichlet(sizes: Array, concentration: float, log_weights: Array, rng: Generator) -> None:
-    log_total: Any = -np.inf
-    for k in range(len(log_weights)):
-        log_weights[k] = log_gamma_draw(concentration + sizes[k], rng)
-        log_total = np.logaddexp(log_total, log_weights[k])
-    for k in range(len(log_weights)):
-        log_weights[k] -= log_total
 
 
 @leaf

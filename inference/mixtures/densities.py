@@ -11,9 +11,10 @@ from bayeszoo.models import Array
 
 from ..compiled import jit
 from ..numerics.bulk_random import new_key
+from ..numerics.tiling import as_tiles
 from ..results import arrays_of
 from .conjugate import Gaussians, new_gaussians
-from .tiles import LABEL, PEAK, TOTAL, as_tiles, pick, weigh
+from .tiles import LABEL, PEAK, TOTAL, pick, weigh
 from .triangles import first_column, invert_root, row_times
 
 

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from bayeszoo.models import Array
 
 from ..compiled import inline_leaf, leaf, nested
+from ..numerics.dirichlet import log_gamma_draw
 from ..numerics.scalar_priors import FIXED, log_prior
 from ..numerics.slices import slice_along
 
@@ -125,13 +126,6 @@ def update_alpha(
         return alpha
     context = (prior, alpha, discount, rows, order, sizes, occupied)
     return alpha * np.exp(_slice_log_alpha(rng, _LOG_ALPHA_WIDTH, context))
-
-
-@inline_leaf
-def log_gamma_draw(shape: float, rng: Generator) -> Any:
-    if shape >= 1:
-        return np.log(rng.standard_gamma(shape))
-    return np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential() / shape
 
 
 @leaf

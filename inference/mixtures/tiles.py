@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from bayeszoo.models import Array
 
 from ..compiled import inline_leaf, vectorised_leaf
@@ -12,19 +10,8 @@ from ..numerics.elementary import exp_nonpositive
 from .conjugate import Gaussians
 from .triangles import first_column
 
-_MOST_ROWS = 256
-_LANES = 16
 # The rows of a tile's work space.
 PEAK, TOTAL, LABEL = range(3)
-
-
-def as_tiles(rows: Array) -> Array:
-    """(tile, feature, row), padded with zeros."""
-    count = -(-len(rows) // _MOST_ROWS)
-    length = -(-len(rows) // (count * _LANES)) * _LANES
-    padded = np.zeros((-(-len(rows) // length) * length, rows.shape[1]))
-    padded[: len(rows)] = rows
-    return np.ascontiguousarray(padded.reshape(-1, length, rows.shape[1]).transpose(0, 2, 1))
 
 
 @vectorised_leaf

@@ -15,10 +15,11 @@ from bayeszoo.models import Array, MixtureSpec, log_gamma_draws, positive_number
 
 from ..compiled import jit
 from ..kernel import Draws, Kernel, Trace
+from ..numerics.tiling import as_tiles
 from .chains import starting_labels
 from .conjugate import Clusters, Gaussians, Problem, add_row, refresh
 from .records import draw_records, mixture_draws
-from .tiles import TOTAL, as_tiles, weigh
+from .tiles import TOTAL, weigh
 
 _NEGLIGIBLE_SHARE = 1e-12
 _STEPS_BETWEEN_MERGES = 20

@@ -16,6 +16,7 @@ from bayeszoo.models import Array
 
 from ..compiled import vectorised
 from ..general import Mode
+from ..numerics.tiling import as_tiles
 
 # The most by which the terms left out may change the log density.
 TOLERANCE = 1e-4
@@ -25,7 +26,7 @@ _DEGREE = 9
 _REMAINDER = 31 / 4 / factorial(_DEGREE + 1)
 _TENTH_NORMAL_MOMENT = 945
 # Small enough for BLAS's quicker path for small matrices, and for the cache.
-_TILE_ROWS, _TILE_POINTS = 256, 128
+_TILE_POINTS = 128
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Series:
         for degree in range(3, _DEGREE + 1):
             derivative = derivative.deriv() * slope
             terms[:, degree - 3] = derivative(chance) / factorial(degree)
-        return cls(mode, gradient, _as_tiles(design), _as_tiles(terms))
+        return cls(mode, gradient, _single_tiles(design), _single_tiles(terms))
 
     def logp(self, points: Array) -> Array:
         """NaN for a point at which the remainder could pass the tolerance."""
@@ -60,13 +61,9 @@ class Series:
         return np.where(is_near, self.mode.logp + lower - higher, np.nan)
 
 
-def _as_tiles(rows: Array) -> Array:
-    """Padded with zeros, and rid of subnormal numbers, which some processors take slowly."""
-    count = -(-len(rows) // _TILE_ROWS)
-    length = -(-len(rows) // (count * 32)) * 32
-    padded = np.zeros((count * length, rows.shape[1]), np.float32)
-    padded[: len(rows)] = np.where(np.abs(rows) > 1e-20, rows, 0)
-    return np.ascontiguousarray(padded.reshape(count, length, -1).transpose(0, 2, 1))
+def _single_tiles(rows: Array) -> Array:
+    """Rid of subnormal numbers, which some processors take slowly."""
+    return as_tiles(np.where(np.abs(rows) > 1e-20, rows, 0), np.float32)
 
 
 @vectorised

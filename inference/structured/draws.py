@@ -12,7 +12,7 @@ from bayeszoo.models import LEAST_WEIGHT, Array
 
 from ..compiled import jit
 from ..mixtures.densities import gaussians_from
-from ..mixtures.tiles import as_tiles
+from ..numerics.tiling import as_tiles
 from ..results import arrays_of
 from .filtering import emit, forward, sample_back, smooth, viterbi
 from .layout import Layout

@@ -27,8 +27,8 @@ from ..mixtures.conjugate import (
     refresh,
 )
 from ..mixtures.records import component_draws, gaussians_at, record_length, write_record
-from ..mixtures.tiles import as_tiles
 from ..numerics.scalar_priors import PriorTable, within_support
+from ..numerics.tiling import as_tiles
 from .filtering import emit, forward, sample_back
 from .gaps import impute
 from .layout import EMPTY, PARTIAL, Layout, label_of, tabulate

@@ -22,7 +22,7 @@ from ..mixtures.conjugate import (
     log_predictive,
     refresh,
 )
-from ..mixtures.stick_order import log_gamma_draw
+from ..numerics.dirichlet import log_gamma_draw
 from .layout import EMPTY, Layout, follows, label_of, table_row, tabulate
 from .weights import SECOND, Scheme, Weights, fill_shapes, log_table_prior
 

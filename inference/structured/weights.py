@@ -15,8 +15,8 @@ from numpy.random import Generator
 from bayeszoo.models import LEAST_SHAPE, Array
 
 from ..compiled import inline_leaf, jit, leaf, nested
-from ..mixtures.stick_order import log_gamma_draw
 from ..numerics.bulk_random import new_key, uniform
+from ..numerics.dirichlet import draw_log_dirichlet
 from ..numerics.scalar_priors import FIXED, log_prior
 from ..numerics.slices import slice_along
 
@@ -73,18 +73,6 @@ def log_table_prior(counts: Array, shapes: Array) -> float:
         if labels:
             total += lgamma(shape) - lgamma(shape + labels)
     return total
-
-
-@leaf
-def draw_dirichlet(shape: Array, counts: Array, out: Array, rng: Generator) -> None:
-    peak, total = -np.inf, 0.0
-    for k in range(len(out)):
-        out[k] = log_gamma_draw(shape[k] + counts[k], rng)
-        peak = max(peak, out[k])
-    for k in range(len(out)):
-        total += np.exp(out[k] - peak)
-    for k in range(len(out)):
-        out[k] = out[k] - peak - np.log(total)
 
 
 @inline_leaf
@@ -182,10 +170,12 @@ def draw_weights(scheme: Scheme, weights: Weights, counts: Array, rng: Generator
                 distance = _slice_log_hyper(rng, 1.5, context)
                 hyper[ALPHA], hyper[SECOND] = _moved(hyper, which, distance)
         if scheme.learns_shared:
-            draw_dirichlet(np.full(count, hyper[SECOND] / count), shared_tables, log_shared, rng)
+            draw_log_dirichlet(
+                np.full(count, hyper[SECOND] / count), shared_tables, log_shared, rng
+            )
     for r in range(rows):
         fill_shapes(scheme, weights, r)
-        draw_dirichlet(shapes[r], counts[r], log_table[r], rng)
+        draw_log_dirichlet(shapes[r], counts[r], log_table[r], rng)
 
 
 @inline_leaf

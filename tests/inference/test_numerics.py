@@ -14,6 +14,7 @@ from bayeszoo.inference.numerics.bulk_random import fill_normal, new_key, unifor
 from bayeszoo.inference.numerics.elementary import exp_nonpositive
 from bayeszoo.inference.numerics.polya_gamma import inverse_gaussian, polya_gamma
 from bayeszoo.inference.numerics.scalar_priors import PriorTable, log_prior
+from bayeszoo.inference.numerics.tiling import as_tiles
 from bayeszoo.models.priors import read_prior
 from oracles import assert_mean
 
@@ -21,6 +22,17 @@ from oracles import assert_mean
 @given(st.floats(-700, 0))
 def test_exp(x):
     assert exp_nonpositive(x) == pytest.approx(np.exp(x), rel=2e-13, abs=0)
+
+
+@given(st.integers(1, 3000), st.sampled_from([np.float32, np.float64]))
+def test_tiles_hold_every_row_in_order_and_none_is_all_padding(count, dtype):
+    rows = np.arange(1, 2 * count + 1).reshape(count, 2)
+    tiles = as_tiles(rows, dtype)
+    flat = tiles.transpose(0, 2, 1).reshape(-1, 2)
+    assert tiles.dtype == dtype
+    assert np.array_equal(flat[:count], rows)
+    assert not flat[count:].any()
+    assert tiles[-1].any()
 
 
 @numba.njit

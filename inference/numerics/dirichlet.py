@@ -1,0 +1,29 @@
+"""Gamma and Dirichlet draws as logarithms, which small shapes cannot send to zero."""
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from bayeszoo.models import Array
+
+from ..compiled import inline_leaf, leaf
+
+
+@inline_leaf
+def log_gamma_draw(shape: float, rng: Generator) -> Any:
+    if shape >= 1:
+        return np.log(rng.standard_gamma(shape))
+    return np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential() / shape
+
+
+@leaf
+def draw_log_dirichlet(shapes: Array, counts: Array, out: Array, rng: Generator) -> None:
+    peak, total = -np.inf, 0.0
+    for k in range(len(out)):
+        out[k] = log_gamma_draw(shapes[k] + counts[k], rng)
+        peak = max(peak, out[k])
+    for k in range(len(out)):
+        total += np.exp(out[k] - peak)
+    for k in range(len(out)):
+        out[k] = out[k] - peak - np.log(total)

@@ -21,7 +21,7 @@ help:
 	@echo "make demo      fit real data, and check the samplers against NUTS"
 	@echo "make test      the quick test suite"
 	@echo "make test-all  the statistical tests too"
-	@echo "make test-long calibrate the verdict, and every Gibbs sampler at ten times the length"
+	@echo "make test-long calibrate the verdict, and run the model harness at full length"
 	@echo "make lint      ruff and mypy"
 	@echo "make gallery   execute the notebooks"
 	@echo "make site      build the manual, gallery and API reference into build/site"
@@ -37,7 +37,7 @@ test-all: $(VENV)/.installed-test
 	"$(BIN)/python" -m pytest -m "not long" -n 2 $(ARGS)
 
 test-long: $(VENV)/.installed-test
-	BAYESZOO_LONG=1 "$(BIN)/python" -m pytest -n 2 -k "long or checks_that_simulate" $(ARGS)
+	BAYESZOO_LONG=1 "$(BIN)/python" -m pytest -n 2 -k "long or test_harness" $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" check

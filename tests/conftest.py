@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import os
 import tempfile
@@ -15,6 +16,8 @@ os.environ.setdefault(
     "NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir(), "bayeszoo-numba", _digest.hexdigest()[:16]))
 )
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Compilers make millions of objects, and the collector's default pace costs 4% of the suite.
+gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

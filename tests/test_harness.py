@@ -35,13 +35,17 @@ def marks(name, *, with_nuts=False):
     return [pytest.mark.xdist_group(name), *([] if is_quick else [pytest.mark.slow])]
 
 
+def methods_to_check(name):
+    return [m for m in CASES[name].methods if LONG or m not in CASES[name].long]
+
+
 cases = pytest.mark.parametrize("name", [pytest.param(n, marks=marks(n)) for n in CASES])
 pairs = pytest.mark.parametrize(
     ("name", "method"),
     [
         pytest.param(n, m, marks=marks(n, with_nuts=True))
-        for n, case in CASES.items()
-        for m in case.methods
+        for n in CASES
+        for m in methods_to_check(n)
     ],
 )
 own_pairs = pytest.mark.parametrize(
@@ -62,14 +66,14 @@ def built(name):
 
 @cache
 def checked(name):
-    case = CASES[name]
-    return bz.check(built(name), case.methods, random_seed=1, options={"nuts": case.nuts})
+    options = {"nuts": CASES[name].nuts}
+    return bz.check(built(name), methods_to_check(name), random_seed=1, options=options)
 
 
 def test_every_method_of_every_family_has_a_row():
     exempt = {"nuts", "variational"}  # An approximation does not claim to agree.
     offered = {(built(n).spec.family, m) for n in CASES for m in {*built(n).methods} - exempt}
-    covered = {(built(n).spec.family, m) for n, case in CASES.items() for m in case.methods}
+    covered = {(built(n).spec.family, m) for n in CASES for m in methods_to_check(n)}
     assert offered == covered
     assert {family for family, _ in covered} == set(ENGINES)
 
@@ -132,7 +136,9 @@ def test_result_has_the_form_of_nuts_and_serves_arviz(name, method, tmp_path):
     assert az.from_netcdf(tmp_path / "fit.nc").posterior.equals(fit.posterior)
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=marks(n, with_nuts=True)) for n in CASES])
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=marks(n, with_nuts=True)) for n in CASES if methods_to_check(n)]
+)
 def test_the_default_fit_has_the_variables_of_nuts(name):
     fit, nuts = quiet(built(name), draws=100), checked(name).fits["nuts"]
     assert set(fit.posterior.data_vars) == set(nuts.posterior.data_vars)
@@ -155,9 +161,8 @@ def test_a_seed_fixes_the_draws_however_chains_are_run(name, method):
 def test_pymc_and_arviz_work_on_our_model_and_fit(name):
     model = built(name)
     fit = quiet(model, draws=100)
-    # PyTensor's default compiler is slow, so it gets the first row of each family alone.
-    first = next(n for n in CASES if built(n).spec.family == model.spec.family)
-    mode = {} if name == first else {"mode": "FAST_COMPILE"}
+    # PyTensor's default compiler is slow, so it gets every row in the long run alone.
+    mode = {} if LONG or CASES[name].quick else {"mode": "FAST_COMPILE"}
 
     def run(tool, *arguments, **options):
         return tool(*arguments, model=model, compile_kwargs=mode.copy(), **options)

@@ -16,13 +16,15 @@ from bayeszoo.commands.building import parameters_of
 class Case:
     """`quick` cases also run in `make test`. Each compiles PyMC's tools, so keep to one a family.
 
-    `nuts` holds options that spare it a first run that is too short, or diverges.
+    `nuts` holds options that spare it a first run that is too short, or diverges. The methods in
+    `long` meet NUTS only in `make test-long`: another row of the family must hold them to it.
     """
 
     build: Callable
     methods: tuple[str, ...]
     quick: bool = False
     nuts: dict = field(default_factory=dict)
+    long: tuple[str, ...] = ()
 
 
 def data(name, target, columns=None, rows=slice(None)):
@@ -122,16 +124,19 @@ CASES = {
         ),
         # Logs of slopes near zero bend this posterior, beyond the reach of importance sampling.
         ("gibbs", "mh", "independence_mh"),
+        long=("mh", "independence_mh"),
     ),
     "ridge": Case(lambda: models.ridge_regression(*diabetes()), EVERY),
     "ridge-conjugate": Case(
         lambda: models.ridge_regression(*diabetes(), sigma=60, shrinkage=20), ("exact",)
     ),
     "ridge-wide": Case(
-        lambda: models.ridge_regression(*wide(), sigma=pm.Gamma.dist(5, 4)), ("gibbs",)
+        lambda: models.ridge_regression(*wide(), sigma=pm.Gamma.dist(5, 4)),
+        ("gibbs",),
+        long=("gibbs",),
     ),
     "lasso": Case(lambda: models.lasso_regression(*diabetes()), EVERY, quick=True),
-    "lasso-wide": Case(lambda: models.lasso_regression(*wide()), ("gibbs",)),
+    "lasso-wide": Case(lambda: models.lasso_regression(*wide()), ("gibbs",), long=("gibbs",)),
     "logistic": Case(
         lambda: models.logistic_regression(*data("pima", "diabetic", ["glucose", "bmi", "age"])),
         EVERY,
@@ -143,6 +148,7 @@ CASES = {
             *data("iris", "species", ["sepal_length", "petal_width"])
         ),
         GIBBS,
+        long=GIBBS,
     ),
     "gp": Case(lambda: models.gp_regression(*data("mcycle", "accel")), EVERY),
     "gp-fixed": Case(
@@ -158,6 +164,7 @@ CASES = {
     "gp-classification": Case(
         lambda: models.gp_classification(*data("pima", "diabetic", ["glucose", "bmi"], slice(40))),
         ("gibbs",),
+        nuts={"target_accept": 0.95},
     ),
     "coin": Case(lambda: models.beta_bernoulli([1, 0, 1, 1, 1]), ("exact", *GENERAL)),
     "bivariate": Case(lambda: models.bivariate_normal([1, -1], rho=0.7), ("exact", *EVERY)),
@@ -184,7 +191,11 @@ CASES = {
     "gmm-overlapping": Case(
         lambda: models.gmm(blobs(240, 2, gap=4)[0], 3, covariance="diag"), ("gibbs",)
     ),
-    "dpmm": Case(lambda: models.dpmm(bz.datasets.load("galaxies")), ("gibbs", "collapsed")),
+    "dpmm": Case(
+        lambda: models.dpmm(bz.datasets.load("galaxies")),
+        ("gibbs", "collapsed"),
+        nuts={"draws": 20_000, "target_accept": 0.95},
+    ),
     "pitman-yor": Case(
         lambda: models.dpmm([-2.1, -1.6, -1.2, 0.1, 1.9, 2.4], discount=0.25, truncation=8),
         ("gibbs",),

@@ -12,6 +12,9 @@ from bayeszoo.diagnostics.sizing import lowest_ess
 
 QUICK, FULL = 20, 400
 replicates = pytest.mark.parametrize("count", [QUICK, pytest.param(FULL, marks=pytest.mark.slow)])
+long_replicates = pytest.mark.parametrize(
+    "count", [QUICK, pytest.param(FULL, marks=[pytest.mark.slow, pytest.mark.long])]
+)
 
 
 def tally(count, make):
@@ -93,7 +96,7 @@ def test_false_alarms_stay_rare_near_the_lowest_usable_ess(ar1):
     assert verdicts["disagree"] <= allowed(0.025, FULL)
 
 
-@replicates
+@long_replicates
 @pytest.mark.parametrize("spoil", [shifted, scaled, narrowed, correlated])
 def test_an_error_in_one_quantity_is_caught(ar1, spoil, count):
     def make(rng):
@@ -103,13 +106,13 @@ def test_an_error_in_one_quantity_is_caught(ar1, spoil, count):
     assert count - tally(count, make)["disagree"] <= allowed(0.05, count)
 
 
-@replicates
+@long_replicates
 @pytest.mark.parametrize("reference_ess", [100, 4000])
 def test_ess_100_never_agrees(ar1, reference_ess, count):
     assert not tally(count, lambda rng: (ar1(rng, 100), ar1(rng, reference_ess)))["agree"]
 
 
-@replicates
+@long_replicates
 @pytest.mark.parametrize("spoil", [frozen, frozen_halfway, trapped])
 def test_a_stuck_chain_never_agrees(ar1, spoil, count):
     def make(rng):

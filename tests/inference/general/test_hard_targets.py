@@ -44,15 +44,12 @@ def eight_schools():
     return model, {name: [np.sum(mass * x**order) for order in (1, 2)] for name, x in grids.items()}
 
 
-@pytest.mark.parametrize("method", [*METHODS, "variational"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("target", [two_modes, bounded, eight_schools])
 def test_right_or_warns(target, method):
     model, moments = target()
     fit = quiet(model, method, draws=2000, **({"thin": 10} if method == "mh" else {}))
     findings = [finding.kind for finding in bz.diagnose(fit)]
-    if method == "variational":
-        assert findings == ["approximate"]
-        return
     # Only independent proposals have an excuse, and only in ten skewed dimensions.
     if findings:
         assert target is eight_schools
@@ -61,6 +58,13 @@ def test_right_or_warns(target, method):
     for name, expected in moments.items():
         for order, value in enumerate(expected, start=1):
             assert_mean(fit.posterior[name] ** order, value)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("target", [two_modes, bounded, eight_schools])
+def test_advi_says_that_it_is_approximate(target):
+    fit = quiet(target()[0], "variational", draws=2000)
+    assert [finding.kind for finding in bz.diagnose(fit)] == ["approximate"]
 
 
 @pytest.mark.parametrize("full_rank", [False, True])

@@ -62,7 +62,8 @@ def test_predictions_match_enumeration(short):
 @pytest.mark.slow
 def test_the_declared_likelihood_matches_enumeration(short):
     model, fit, draw = short
-    pm.compute_log_likelihood(fit, model=model, progressbar=False)
+    options = {"compile_kwargs": {"mode": "FAST_COMPILE"}, "progressbar": False}
+    pm.compute_log_likelihood(fit, model=model, **options)
     assert_allclose(
         fit.log_likelihood["x"].sum(), np.log(enumerated(draw, SHORT, SEQUENCES)[1].sum())
     )

@@ -1,7 +1,5 @@
 import gc
-import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,12 +7,6 @@ from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
 
-# Numba does not notice an edited helper in another file, so key its cache on all kernel source.
-_sources = [path.read_bytes() for path in sorted((ROOT / "inference").rglob("*.py"))]
-_digest = hashlib.sha256(b"".join(s for s in _sources if b"compiled import" in s or b"njit" in s))
-os.environ.setdefault(
-    "NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir(), "bayeszoo-numba", _digest.hexdigest()[:16]))
-)
 os.environ.setdefault("MPLBACKEND", "Agg")
 # Compilers make millions of objects, and the collector's default pace costs 4% of the suite.
 gc.set_threshold(50_000)

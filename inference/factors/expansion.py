@@ -10,11 +10,12 @@ from numpy.random import Generator
 
 from bayeszoo.models import Array
 
-from ..compiled import jit, nested
+from ..compiled import jit
 from ..numerics.slices import slice_along
+from ..numerics.variates import standard_normal
 
 
-@nested
+@jit
 def _log_stretch_density(distance: float, context: Any) -> Any:
     excess, scores, loadings = context
     growth = np.exp(2 * distance)
@@ -47,7 +48,7 @@ def expand(loadings: Array, gram: Array, rows: int, rng: Generator) -> None:
             shared, precision = 0.0, gram[b, b] + own
             for j in range(size):
                 shared += loadings[a, j] * loadings[b, j]
-            shear = (shared - gram[a, b]) / precision + rng.standard_normal() / np.sqrt(precision)
+            shear = (shared - gram[a, b]) / precision + standard_normal(rng) / np.sqrt(precision)
             for j in range(size):
                 loadings[b, j] -= shear * loadings[a, j]
             for f in range(count):

@@ -15,12 +15,14 @@ from scipy.linalg import qr
 
 from bayeszoo.models import Array, FactorSpec
 
-from ..compiled import jit, nested, vectorised
+from ..compiled import jit, vectorised
 from ..kernel import Draws, Kernel, Trace
 from ..numerics.bulk_random import fill_normal
+from ..numerics.lapack import eigendecompose
 from ..numerics.scalar_priors import FIXED, PriorTable, log_prior, within_support
 from ..numerics.slices import slice_along
-from ..numerics.small import cholesky, invert_lower, product, product_t
+from ..numerics.small import cholesky, copy_into, inner, invert_lower, product, product_t, transpose
+from ..numerics.variates import standard_gamma, standard_normal
 from .expansion import expand
 
 LEAST_NOISE = 1e-7  # In sds of the feature. Below it, sums of squares are all rounding.
@@ -128,9 +130,12 @@ def _run(
         cross = product_t(scores, columns)
         _draw_loadings(gram, cross, state, rng)
         if len(priors) == 1 and priors[0].form != FIXED:
-            squares = (columns**2).sum() + (loadings * (product(gram, loadings) - 2 * cross)).sum()
+            squares = inner(columns, columns) - 2 * inner(loadings, cross)
+            squares += inner(loadings, product(gram, loadings))
             count_ = float(problem.rows * size)
-            sigma[:] = _draw_noise(priors[0], problem.scale[0], sigma[0], 0.0, count_, squares, rng)
+            shared = _draw_noise(priors[0], problem.scale[0], sigma[0], 0.0, count_, squares, rng)
+            for j in range(size):
+                sigma[j] = shared
         expand(loadings, gram, problem.rows, rng)
         for j in range(size):
             for f in range(count):
@@ -141,74 +146,89 @@ def _run(
 
 
 @jit
-def _score_law(loadings: Array, variances: Array) -> tuple[Array, Array]:
+def _score_law(state: State, added_variance: float) -> tuple[Array, Array]:
     """A row x has scores with mean L⁻ᵀL⁻¹·weighted·x and covariance L⁻ᵀL⁻¹. Gives weighted, L⁻¹."""
-    weighted = loadings / variances
+    loadings, weighted = state.loadings, np.empty(state.loadings.shape)
+    for f in range(len(loadings)):
+        for j in range(loadings.shape[1]):
+            weighted[f, j] = loadings[f, j] / (state.sigma[j] ** 2 + added_variance)
     precision = product_t(weighted, loadings)
     for f in range(len(precision)):
         precision[f, f] += 1
     return weighted, invert_lower(cholesky(precision))
 
 
-@jit
 def _log_likelihood(state: State, rows: int) -> float:
-    weighted, inverse = _score_law(state.loadings, state.sigma**2)
-    explained = (product(product(inverse, weighted), state.columns) ** 2).sum()
+    weighted, inverse = _score_law(state, 0.0)
+    explained = ((inverse @ weighted @ state.columns) ** 2).sum()
     misfit = ((state.columns**2).sum(axis=1) / state.sigma**2).sum() - explained
     return float(rows * (np.log(np.diag(inverse)).sum() - np.log(state.sigma).sum()) - misfit / 2)
 
 
 @jit
-def _normals(rows: int, columns: int, rng: Generator) -> Array:
-    out = np.empty(rows * columns)
+def _normals(count: int, rng: Generator) -> Array:
+    out = np.empty(count)
     fill_normal(out, rng)
-    return out.reshape(rows, columns)
+    return out
+
+
+@jit
+def _add_normals(values: Array, rng: Generator) -> Array:
+    noise = _normals(values.size, rng)
+    for i in range(values.size):
+        values.flat[i] += noise[i]
+    return values
 
 
 @jit
 def _draw_mean(problem: Problem, state: State, out: Array, rng: Generator) -> None:
     """With the scores summed out: first the mean row's scores without mu, then mu given those."""
     root_n, prior = np.sqrt(problem.rows), problem.rows * problem.mean_variance
-    target = root_n * problem.mean
-    weighted, inverse = _score_law(state.loadings, state.sigma**2 + prior)
-    white = product(inverse, product_t(weighted, target.reshape(1, -1)))
-    scores = product(inverse.T.copy(), white + _normals(len(inverse), 1, rng))
-    fitted, noise = product(scores.reshape(1, -1), state.loadings), _normals(1, len(target), rng)
-    for j in range(len(target)):
+    target = np.empty((1, len(out)))
+    for j in range(len(out)):
+        target[0, j] = root_n * problem.mean[j]
+    weighted, inverse = _score_law(state, prior)
+    white = _add_normals(product_t(product_t(target, weighted), inverse), rng)
+    fitted, noise = product(product(white, inverse), state.loadings), _normals(len(out), rng)
+    for j in range(len(out)):
         share = prior / (prior + state.sigma[j] ** 2)
-        level = share * (target[j] - fitted[0, j]) + np.sqrt(share) * state.sigma[j] * noise[0, j]
-        state.columns[j, 0], out[j] = target[j] - level, level / root_n * problem.scale[j]
+        level = share * (target[0, j] - fitted[0, j]) + np.sqrt(share) * state.sigma[j] * noise[j]
+        state.columns[j, 0], out[j] = target[0, j] - level, level / root_n * problem.scale[j]
 
 
 @jit
 def _draw_scores(problem: Problem, state: State, rng: Generator) -> tuple[Array, Array]:
     """The (factor, row) scores of the rows that are held, and the Gram matrix of all."""
     count, held = len(state.loadings), state.columns.shape[1]
-    weighted, inverse = _score_law(state.loadings, state.sigma**2)
-    white = product(product(inverse, weighted), state.columns) + _normals(count, held, rng)
+    weighted, inverse = _score_law(state, 0.0)
+    white = _add_normals(product(product(inverse, weighted), state.columns), rng)
     zeros, bartlett = problem.rows - held, np.zeros((count, count))
     for f in range(min(count, zeros)):
-        bartlett[f, f] = np.sqrt(2 * rng.standard_gamma((zeros - f) / 2))
+        bartlett[f, f] = np.sqrt(2 * standard_gamma(rng, (zeros - f) / 2))
         for g in range(f + 1, count):
-            bartlett[g, f] = rng.standard_normal()
-    root = inverse.T.copy()
+            bartlett[g, f] = standard_normal(rng)
+    root = transpose(inverse)
     scores, others = product(root, white), product(root, bartlett)
-    return scores, product_t(scores, scores) + product_t(others, others)
+    gram, unheld = product_t(scores, scores), product_t(others, others)
+    for i in range(gram.size):
+        gram.flat[i] += unheld.flat[i]
+    return scores, gram
 
 
 @jit
 def _draw_loadings(gram: Array, cross: Array, state: State, rng: Generator) -> None:
     """A regression for each feature. One eigendecomposition serves them all."""
-    values, vectors = np.linalg.eigh(gram)
-    turned, noise = product(vectors.T.copy(), cross), _normals(len(cross), cross.shape[1], rng)
+    vectors, size = transpose(gram), len(state.sigma)
+    values = eigendecompose(vectors)
+    turned, noise = product(vectors, cross), _normals(cross.size, rng)
     for f in range(len(values)):
         for j, sigma in enumerate(state.sigma):
             share = 1 / (values[f] + sigma**2)
-            turned[f, j] = share * turned[f, j] + sigma * np.sqrt(share) * noise[f, j]
-    state.loadings[:] = product(np.ascontiguousarray(vectors), turned)
+            turned[f, j] = share * turned[f, j] + sigma * np.sqrt(share) * noise[f * size + j]
+    copy_into(state.loadings, product(transpose(vectors), turned))
 
 
-@nested
+@jit
 def _log_noise_density(distance: float, context: Any) -> Any:
     prior, unit, start, other, count, squares = context
     sigma = start * np.exp(distance)
@@ -242,8 +262,8 @@ def _draw_each_noise(problem: Problem, priors: Array, state: State, rng: Generat
     """
     loadings, sigma, columns = state
     count, held = len(loadings), columns.shape[1]
-    weighted, inverse = _score_law(loadings, sigma**2)
-    cov, pulls = product(inverse.T.copy(), inverse), product(weighted, columns)
+    weighted, inverse = _score_law(state, 0.0)
+    cov, pulls = product(transpose(inverse), inverse), product(weighted, columns)
     spread, residual = np.empty(count), np.empty(held)
     for j in range(len(sigma)):
         if priors[j].form == FIXED:

@@ -15,6 +15,13 @@ from bayeszoo.models import Array, ICASpec
 from ..compiled import jit, vectorised
 from ..kernel import Draws, Kernel, Trace
 from ..numerics.elementary import exp_nonpositive
+from ..numerics.small import copy_into, inner
+from ..numerics.variates import (
+    standard_exponential,
+    standard_gamma,
+    standard_normal,
+    standard_uniform,
+)
 from .source_modes import LEAST_KURTOSIS, Problem, leading_modes, source_shape
 
 _DEGREES = 10.0
@@ -115,14 +122,15 @@ def _height(problem: Problem, source: Array, terms: Array, products: Array) -> f
 def _run(problem: Problem, guide: Guide, sources: Array, steps: int, rng: Generator) -> Array:
     k, rows = len(sources), problem.white.shape[1]
     products = np.empty(-(-rows // _FOLD))
-    terms, kept = np.ones(_FOLD * len(products)), np.empty((steps, k, k + 2))
-    heights = np.array([_height(problem, source, terms, products) for source in sources])
+    terms, kept, heights = np.ones(_FOLD * len(products)), np.empty((steps, k, k + 2)), np.empty(k)
+    for i in range(k):
+        heights[i] = _height(problem, sources[i], terms, products)
     for step in range(steps):
         for i in range(k):
             _slice_source(problem, guide, sources, heights, i, terms, products, rng)
-        if k > 1 and rng.random() < 0.5:
+        if k > 1 and standard_uniform(rng) < 0.5:
             _rotate(problem, sources, heights, terms, products, rng)
-        kept[step] = sources
+        copy_into(kept[step], sources)
     return kept
 
 
@@ -132,25 +140,38 @@ def _slice_source(
     products: Array, rng: Generator,
 ) -> None:  # fmt: skip
     (k, size), rows = sources.shape, problem.white.shape[1]
-    centre = guide.mode[i] + guide.slopes[i] @ (sources - guide.mode).ravel()
-    here, power = guide.inverse_roots[i] @ (sources[i] - centre), (_DEGREES + size) / 2
-    spread = np.sqrt((_DEGREES + here @ here) / (2 * rng.standard_gamma(power)))
-    there = spread * rng.standard_normal(size)
+    centre, here, there = np.empty(size), np.zeros(size), np.empty(size)
+    for j in range(size):
+        centre[j] = guide.mode[i, j]
+        for m in range(sources.size):
+            centre[j] += guide.slopes[i, j, m] * (sources.flat[m] - guide.mode.flat[m])
+    for j in range(size):
+        for m in range(size):
+            here[j] += guide.inverse_roots[i, j, m] * (sources[i, m] - centre[m])
+    power = (_DEGREES + size) / 2
+    spread = np.sqrt((_DEGREES + inner(here, here)) / (2 * standard_gamma(rng, power)))
+    for j in range(size):
+        there[j] = spread * standard_normal(rng)
     # The determinant changes by the factor new slopes · this column of the inverse.
     column = np.linalg.inv(sources[:, :k].copy())[:, i].copy()
-    level = heights[i] + power * np.log(_DEGREES + here @ here) - rng.standard_exponential()
-    angle = 2 * np.pi * rng.random()
+    level = heights[i] + power * np.log(_DEGREES + inner(here, here)) - standard_exponential(rng)
+    angle = 2 * np.pi * standard_uniform(rng)
     low, high = angle - 2 * np.pi, angle
+    point, source = np.empty(size), np.empty(size)
     while high - low > 1e-14:
-        point = here * np.cos(angle) + there * np.sin(angle)
-        source = centre + guide.roots[i] @ point
+        for j in range(size):
+            point[j] = here[j] * np.cos(angle) + there[j] * np.sin(angle)
+        for j in range(size):
+            source[j] = centre[j] + inner(guide.roots[i, j], point)
         height = _height(problem, source, terms, products)
-        rest = rows * np.log(abs(source[:k] @ column)) + power * np.log(_DEGREES + point @ point)
+        rest = rows * np.log(abs(inner(source[:k], column)))
+        rest += power * np.log(_DEGREES + inner(point, point))
         if height + rest > level:
-            sources[i], heights[i] = source, height
+            copy_into(sources[i], source)
+            heights[i] = height
             return
         low, high = (angle, high) if angle < 0 else (low, angle)
-        angle = low + (high - low) * rng.random()
+        angle = low + (high - low) * standard_uniform(rng)
 
 
 @jit
@@ -159,12 +180,15 @@ def _rotate(
 ) -> None:
     """A Metropolis turn of two sources, by any angle: the way that the data pin down least."""
     k, rows = len(sources), problem.white.shape[1]
-    a = int(rng.random() * k)
-    b = (a + 1 + int(rng.random() * (k - 1))) % k
-    angle = rng.standard_normal() * rows ** (-rng.random() / 2)
+    a = int(standard_uniform(rng) * k)
+    b = (a + 1 + int(standard_uniform(rng) * (k - 1))) % k
+    angle = standard_normal(rng) * rows ** (-standard_uniform(rng) / 2)
     first, second = sources[a].copy(), sources[b].copy()
-    first[:-1] = np.cos(angle) * sources[a, :-1] + np.sin(angle) * sources[b, :-1]
-    second[:-1] = np.cos(angle) * sources[b, :-1] - np.sin(angle) * sources[a, :-1]
+    for j in range(k + 1):
+        first[j] = np.cos(angle) * sources[a, j] + np.sin(angle) * sources[b, j]
+        second[j] = np.cos(angle) * sources[b, j] - np.sin(angle) * sources[a, j]
     one, other = _height(problem, first, terms, products), _height(problem, second, terms, products)
-    if one + other - heights[a] - heights[b] > -rng.standard_exponential():
-        sources[a], sources[b], heights[a], heights[b] = first, second, one, other
+    if one + other - heights[a] - heights[b] > -standard_exponential(rng):
+        copy_into(sources[a], first)
+        copy_into(sources[b], second)
+        heights[a], heights[b] = one, other

@@ -20,6 +20,7 @@ from ..kernel import Draws, Kernel, Trace
 from ..numerics.polya_gamma import polya_gamma
 from ..numerics.scalar_priors import log_prior
 from ..numerics.slices import slice_along
+from ..numerics.variates import standard_exponential, standard_uniform
 from ..regression.logistic_density import log_normaliser
 from .density import MarginalDensity
 from .solvers import ExactSolver, Solver
@@ -64,8 +65,8 @@ def _move_without_latents(
     for k in range(len(prior_draws)):
         other = prior_draws[k]
         level = _log_likelihood(signs, mean, 1.0, gap, 0.0, gap, scratch)
-        level -= rng.standard_exponential()
-        angle = 2 * np.pi * rng.random()
+        level -= standard_exponential(rng)
+        angle = 2 * np.pi * standard_uniform(rng)
         low, high = angle - 2 * np.pi, angle
         while high - low > 1e-12:
             a, b = np.cos(angle), grown * np.sin(angle)
@@ -74,7 +75,7 @@ def _move_without_latents(
                     gap[i] = a * gap[i] + b * other[i]
                 break
             low, high = (angle, high) if angle < 0 else (low, angle)
-            angle = low + (high - low) * rng.random()
+            angle = low + (high - low) * standard_uniform(rng)
         if len(amplitudes) and k % _ELLIPSES_A_ROUND == 0:
             factor = np.exp(_slice_scale(rng, 1.0, (priors, amplitudes, signs, mean, gap, scratch)))
             grown *= factor

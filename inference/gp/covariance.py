@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeszoo.models import Array
 
-from ..compiled import inline, jit, vectorised
+from ..compiled import inline_leaf, jit, vectorised
 from ..numerics.elementary import exp_nonpositive
 from .hyperparameters import Hyperparameters
 
@@ -115,14 +115,16 @@ def diagonal(terms: Array, values: Array, points: Array) -> Array:
     constant = 0.0
     for t in range(len(terms) - 1):
         constant += values[terms[t, 3]] ** 2
-    out = np.full(points.shape[1], constant)
+    out = np.empty(points.shape[1])
+    for j in range(len(out)):
+        out[j] = constant
     for r in range(terms[-1, 1], terms[-1, 2]):
         for j in range(len(out)):
             out[j] += points[r, j] ** 2
     return out
 
 
-@inline
+@inline_leaf
 def _distance(square: float, factor: float) -> Any:
     return min(np.sqrt(factor * square), _FARTHEST)
 

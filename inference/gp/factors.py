@@ -96,7 +96,10 @@ def _solved(matrix: Array, vector: Array) -> tuple[float, float]:
 
 @jit
 def evidence_gain(gram: Array, projection: Array, scales: Array) -> Any:
-    """log N(z; 0, I + Φ S² Φᵀ) − log N(z; 0, I), from ΦᵀΦ, Φᵀz and S = diag(scales)."""
+    """log N(z; 0, I + Φ S² Φᵀ) − log N(z; 0, I), where S = diag(scales).
+
+    `gram` holds the upper triangle of ΦᵀΦ, and `projection` is Φᵀz.
+    """
     # Functions of no weight change nothing, and would bring subnormal numbers.
     kept, count = np.empty(len(scales), np.int64), 0
     for j in range(len(scales)):
@@ -142,8 +145,13 @@ def log_likelihood(
         rank = pivoted_cholesky(terms, values, points, scales, 2 * TOLERANCE / allowed, factor)
         if rank < 0:
             break
-        kept = factor[:rank]
-        misfit = square - 2 * evidence_gain(np.dot(kept, kept.T), np.dot(kept, z), np.ones(rank))
+        gram, projection, ones = np.empty((rank, rank)), np.empty(rank), np.empty(rank)
+        if rank:
+            lapack.row_gram(factor[:rank], gram)
+            lapack.multiply(factor[:rank], z, projection)
+        for j in range(rank):
+            ones[j] = 1.0
+        misfit = square - 2 * evidence_gain(gram, projection, ones)
         if misfit <= allowed:
             return -0.5 * (misfit + log_det)
         allowed = 1.1 * misfit

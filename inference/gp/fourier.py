@@ -45,21 +45,27 @@ def _sums(x: Array, y: Array, harmonics: int) -> tuple[Array, Array]:
     size = 2 * harmonics + 1
     grams, projections = np.empty((len(_PERIODS), size, size)), np.empty((len(_PERIODS), size))
     for p, period in enumerate(_PERIODS):
-        plain, weighted = np.zeros(size, np.complex128), np.zeros(size, np.complex128)
+        # Σ cos jωx and Σ sin jωx, then the same weighted by y. Complex arrays compile slowly.
+        sums = np.zeros((4, size))
         for i in range(len(x)):
-            wave, turn = 1.0 + 0j, np.exp(2j * np.pi * x[i] / period)
+            angle = 2 * np.pi * x[i] / period
+            cos, sin, turn_cos, turn_sin = 1.0, 0.0, np.cos(angle), np.sin(angle)
             for j in range(size):
-                plain[j] += wave
-                weighted[j] += wave * y[i]
-                wave *= turn
+                sums[0, j] += cos
+                sums[1, j] += sin
+                sums[2, j] += cos * y[i]
+                sums[3, j] += sin * y[i]
+                cos, sin = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
         for a in range(size):
-            # Each function is the real part of its phase times a power of `turn`.
-            j, phase = (a + 1) // 2, -1j if a and a % 2 == 0 else 1 + 0j
-            projections[p, a] = (phase * weighted[j]).real
+            j, a_is_sin = (a + 1) // 2, int(a > 0 and a % 2 == 0)
+            projections[p, a] = sums[2 + a_is_sin, j]
             for b in range(a + 1):
-                k, other = (b + 1) // 2, -1j if b and b % 2 == 0 else 1 + 0j
-                both = phase * (other * plain[j + k] + np.conj(other) * plain[j - k])
-                grams[p, a, b] = grams[p, b, a] = both.real / 2
+                k, b_is_sin = (b + 1) // 2, int(b > 0 and b % 2 == 0)
+                # Like with like gives cosines of the sum and the difference, and unlike sines.
+                of_sum, of_gap = sums[a_is_sin ^ b_is_sin, j + k], sums[a_is_sin ^ b_is_sin, j - k]
+                of_sum = -of_sum if a_is_sin and b_is_sin else of_sum
+                of_gap = -of_gap if b_is_sin and not a_is_sin else of_gap
+                grams[p, a, b] = grams[p, b, a] = (of_sum + of_gap) / 2
     return grams, projections
 
 
@@ -76,7 +82,9 @@ def log_likelihood(
     rows, signal, offset = sums.rows, variance / noise, sums.level - mean
     square = (sums.square + rows * offset**2) / noise
     reach = np.sqrt(2 * np.log(max(4 * signal * rows * (square + rows) / TOLERANCE, 100.0)))
-    p = np.searchsorted(_PERIODS, 1 + reach * length / sums.span)
+    p = 0
+    while p < len(_PERIODS) and not _PERIODS[p] >= 1 + reach * length / sums.span:
+        p += 1
     if p == len(_PERIODS):
         return np.nan
     step = 2 * np.pi * length / (sums.span * _PERIODS[p])

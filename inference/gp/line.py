@@ -46,8 +46,9 @@ def _from_sums(
     sums: FourierSums, slots: Array, level_variance: float, values: Array, noises: Array
 ) -> Array:
     """NaN where the series does not serve."""
-    out = np.full(len(values), np.nan)
+    out = np.empty(len(values))
     for i, noise in enumerate(noises):
+        out[i] = np.nan
         length, variance, mean = values[i, slots[0]], values[i, slots[1]] ** 2, values[i, slots[2]]
         each = variance + level_variance + (mean - sums.level) ** 2
         if sums.rows * each + sums.square < _MOST_SIGNAL * noise:

@@ -66,9 +66,10 @@ class BlockedGibbs(MixtureKernel):
 
     def advance(self, state: MixtureState, rng: Generator, steps: int) -> Trace:
         records, alphas, occupied = _run(
-            self.problem, self.tiles, self.alpha_prior.rows, self.spec.discount, self.slots,
-            state.clusters, state.partition, state.gaussians, state.log_weights, state.alpha,
-            state.age, state.tune, self.periods, self.sweeps, steps, rng,
+            self.problem, self.tiles, self.alpha_prior.rows[0] if self.sticks else None,
+            None if self.sticks else np.full(self.slots, -self.spec.discount), self.spec.discount,
+            self.slots, state.clusters, state.partition, state.gaussians, state.log_weights,
+            state.alpha, state.age, state.tune, self.periods, self.sweeps, steps, rng,
         )  # fmt: skip
         state.alpha, state.age = alphas[-1], state.age + steps
         return {"records": records, "alpha": alphas, "n_clusters": occupied}
@@ -80,41 +81,48 @@ class BlockedGibbs(MixtureKernel):
 
 @jit
 def _run(
-    problem: Problem, tiles: Array, priors: Array, discount: float, count: int, clusters: Clusters,
-    partition: Partition, gaussians: Gaussians, log_weights: Array, alpha: float, age: int,
-    tune: int, periods: tuple[int, int], sweeps: int, steps: int, rng: Generator,
+    problem: Problem, tiles: Array, alpha_prior: Any, concentrations: Array | None,
+    discount: float, count: int, clusters: Clusters, partition: Partition, gaussians: Gaussians,
+    log_weights: Array, alpha: float, age: int, tune: int, periods: tuple[int, int], sweeps: int,
+    steps: int, rng: Generator,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
+    """Sticks have an `alpha_prior`, and a finite mixture has Dirichlet `concentrations`.
+
+    The other is None, so that Numba leaves its moves out.
+    """
     rows, sizes = float(len(problem.rows)), clusters.sizes
     odds, work = np.empty((count, tiles.shape[2])), np.empty((3, tiles.shape[2]))
     records = np.empty((steps, count, record_length(problem)))
-    alphas, occupied = np.empty(steps), np.zeros(steps, np.int64)
+    alphas, occupied = np.empty(steps), np.empty(steps, np.int64)
     labels, places = partition.labels, np.empty(count)
-    has_sticks = len(partition.order) > 0
-    order = partition.order if has_sticks else np.arange(count)
+    order = partition.order if concentrations is None else np.arange(count)
 
     for turn in range(steps * sweeps):
         step, is_last = turn // sweeps, turn % sweeps == sweeps - 1
         now, active = age + step, count if is_last else min(count, max(count // 2, _LEAST_ACTIVE))
         is_due = turn % sweeps == 0 and now % (periods[0] if now < tune else periods[1]) == 0
         # Split-merge integrates the parameters out, so after it they must be drawn afresh.
-        is_fresh = has_sticks or is_due
         if is_due:
             split_or_merge(problem, clusters, partition, count, alpha, discount, rng)
-        if has_sticks:
-            alpha = update_alpha(priors[0], alpha, discount, rows, order, sizes, 0, rng)
+        if alpha_prior is not None:
+            alpha = update_alpha(alpha_prior, alpha, discount, rows, order, sizes, 0, rng)
             swap_neighbours(order, sizes, alpha, discount, rng)
             last_size = sizes[order[count - 1]]
             redraw_order(order, sizes, last_size, alpha, discount, partition.trial_order, rng)
             draw_sticks(order[: active + 1], sizes, rows, alpha, discount, log_weights, rng)
-        elif is_fresh or sizes[:count].min() < LEAST_ROWS:
-            draw_log_dirichlet(np.full(count, -discount), sizes, log_weights, rng)
-        else:
-            relax_weights(sizes, -discount, log_weights, rng)
+        if concentrations is not None:
+            is_small = False
+            for j in range(count):
+                is_small |= sizes[j] < LEAST_ROWS
+            if is_due or is_small:
+                draw_log_dirichlet(concentrations, sizes, log_weights, rng)
+            else:
+                relax_weights(sizes, -discount, log_weights, rng)
 
-        alphas[step] = alpha
+        alphas[step], occupied[step] = alpha, 0
         for j in range(active):
             gaussians.level[j] = log_weights[j]
-            if is_fresh or sizes[j] < LEAST_ROWS:
+            if concentrations is None or is_due or sizes[j] < LEAST_ROWS:
                 draw_gaussian(problem, clusters, order[j], gaussians, j, rng)
             else:
                 relax_gaussian(problem, clusters, j, gaussians, rng)

@@ -11,6 +11,7 @@ from bayeszoo.models import Array, MixtureSpec, log_gamma_draws, require_room
 from ..compiled import inline_leaf, jit, leaf
 from ..errors import SamplingError
 from ..kernel import Draws, Trace
+from ..numerics.variates import standard_uniform
 from .chains import RECOUNT_EVERY, MixtureKernel, MixtureState
 from .conjugate import (
     Clusters,
@@ -170,7 +171,7 @@ def _sweep(
             elif k == free:
                 total += (alpha + (occupied - is_alone) * discount) * np.exp(log_fresh[i] - peak)
             odds[k] = total
-        point, new = rng.random() * total, 0
+        point, new = standard_uniform(rng) * total, 0
         while odds[new] <= point and new < slots - 1:
             new += 1
         if new != old:

@@ -14,6 +14,7 @@ from scipy.special import gammaln
 from bayeszoo.models import Array, Components
 
 from ..compiled import inline_leaf, jit, leaf
+from ..numerics.variates import standard_gamma, standard_normal
 from .triangles import first_column, invert_root, row_times
 
 
@@ -177,11 +178,11 @@ def draw_factor(
     size, width = clusters.root.shape[1:]
     for j in range(size):
         last = j - first_column(j, width)
-        diagonal = np.sqrt(max(2 * rng.standard_gamma((degrees - width + 1 + last) / 2), 1e-100))
+        diagonal = np.sqrt(max(2 * standard_gamma(rng, (degrees - width + 1 + last) / 2), 1e-100))
         for m in range(last + 1):
             out.factor[at, j, m] = diagonal * clusters.root[k, j, m]
         for i in range(last):
-            below = rng.standard_normal()
+            below = standard_normal(rng)
             for m in range(i + 1):
                 out.factor[at, j, m] += below * clusters.root[k, i, m]
         out.level[at] += np.log(out.factor[at, j, last])
@@ -194,7 +195,7 @@ def draw_offset(
     sd = 1 / np.sqrt(problem.kappa + clusters.sizes[k])
     for j in range(len(problem.mean)):
         centre = row_times(out.factor, at, j, clusters.mean, k)
-        out.offset[at, j] = centre + sd * rng.standard_normal()
+        out.offset[at, j] = centre + sd * standard_normal(rng)
 
 
 @inline_leaf

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from bayeszoo.models import Array
 
 from ..compiled import inline_leaf, leaf
+from ..numerics.variates import standard_exponential, standard_gamma, standard_normal
 from .conjugate import Clusters, Gaussians, Problem
 from .triangles import first_column, row_times
 
@@ -25,7 +26,7 @@ LEAST_ROWS = 20
 
 @inline_leaf
 def _normal(z: float, rng: Generator) -> Any:
-    return _CORRELATION * z + _NOISE * rng.standard_normal()
+    return _CORRELATION * z + _NOISE * standard_normal(rng)
 
 
 @leaf
@@ -36,7 +37,7 @@ def _chi(x: float, degrees: float, rng: Generator) -> Any:
     if y <= 0:
         return x
     gain = mode**2 * np.log(y / x) + (y - x) * ((y + x) / 2 - 2 * mode)
-    return y if gain > -rng.standard_exponential() else x
+    return y if gain > -standard_exponential(rng) else x
 
 
 @leaf
@@ -44,7 +45,7 @@ def relax_weights(sizes: Array, concentration: float, log_weights: Array, rng: G
     shape = total = 0.0
     for k in range(len(log_weights)):
         shape += concentration + sizes[k]
-    scale = 2 * rng.standard_gamma(shape)
+    scale = 2 * standard_gamma(rng, shape)
     for k in range(len(log_weights)):
         root = _chi(np.sqrt(scale * np.exp(log_weights[k])), 2 * (concentration + sizes[k]), rng)
         log_weights[k] = root**2

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from bayeszoo.models import Array
 
 from ..compiled import inline_leaf, leaf
+from ..numerics.variates import standard_exponential, standard_uniform
 from .conjugate import (
     Clusters,
     Problem,
@@ -60,14 +61,14 @@ def split_or_merge(
     labels, sizes, rows = partition.labels, clusters.sizes, len(partition.labels)
     if rows < 2:
         return
-    i, j = int(rng.random() * rows), int(rng.random() * (rows - 1))
+    i, j = int(standard_uniform(rng) * rows), int(standard_uniform(rng) * (rows - 1))
     j += j >= i
     a, b = _slot(labels, i), _slot(labels, j)
     first, second = len(sizes) - 2, len(sizes) - 1
     occupied, free = 0, -1
     for k in range(slots - 1, -1, -1):
         occupied, free = (occupied + 1, free) if sizes[k] else (occupied, k)
-    threshold = -rng.standard_exponential()
+    threshold = -standard_exponential(rng)
 
     is_split = a == b
     if is_split:
@@ -80,7 +81,7 @@ def split_or_merge(
         if not gain - log_proposal > threshold:
             return
         # A finite mixture's other moves depend on the order of its slots, so none may be favoured.
-        for _ in range(int(rng.random() * (slots - occupied)) if discount < 0 else 0):
+        for _ in range(int(standard_uniform(rng) * (slots - occupied)) if discount < 0 else 0):
             free += 1
             while sizes[free]:
                 free += 1
@@ -163,13 +164,13 @@ def _allocate(
         end = min(max(int(done * _GROWTH), done + 2), count)
         prior_odds = np.log(sizes[second] / sizes[first])
         for m in range(done, end):
-            other = m + int(rng.random() * (count - m))
+            other = m + int(standard_uniform(rng) * (count - m))
             members[m], members[other] = members[other], members[m]
             row = members[m]
             log_odds = prior_odds + log_predictive(problem, clusters, second, row, False)
             log_odds -= log_predictive(problem, clusters, first, row, False)
             chance = min(max(1 / (1 + np.exp(-log_odds)), 1e-9), 1 - 1e-9)
-            goes = rng.random() < chance if a == b else labels[row] == b
+            goes = standard_uniform(rng) < chance if a == b else labels[row] == b
             log_proposal += np.log(chance if goes else 1 - chance)
             partition.goes_second[m] = goes
         for m in range(done, end):

@@ -12,10 +12,11 @@ from numpy.random import Generator
 
 from bayeszoo.models import Array
 
-from ..compiled import inline_leaf, leaf, nested
+from ..compiled import inline_leaf, jit, leaf
 from ..numerics.dirichlet import log_gamma_draw
 from ..numerics.scalar_priors import FIXED, log_prior
 from ..numerics.slices import slice_along
+from ..numerics.variates import standard_exponential, standard_uniform
 
 _LOG_ALPHA_WIDTH = 2.0
 
@@ -39,7 +40,7 @@ def redraw_order(
     for j in range(sticks):
         if not left:
             break
-        point = rng.random() * (waiting + fresh)
+        point = standard_uniform(rng) * (waiting + fresh)
         takes_cluster, chosen = point < waiting, -1
         for m in range(j, sticks):
             if (sizes[trial[m]] > 0) == takes_cluster:
@@ -56,7 +57,7 @@ def redraw_order(
     new_size, rest = sizes[trial[sticks - 1]], alpha + sticks * discount
     if new_size != last_size:
         gain = _log_excess(new_size, rest, discount) - _log_excess(last_size, rest, discount)
-        if gain < -rng.standard_exponential():
+        if gain < -standard_exponential(rng):
             return False
     for j in range(sticks):
         order[j] = trial[j]
@@ -85,12 +86,12 @@ def swap_neighbours(
             else:
                 gain = lgamma(rest + early) - lgamma(own + early)
                 ratio = np.exp(gain - lgamma(rest + late) + lgamma(own + late))
-            if rng.random() < ratio:
+            if standard_uniform(rng) < ratio:
                 order[j], order[j + 1] = order[j + 1], order[j]
         beyond += sizes[order[j + 1]]
 
 
-@nested
+@jit
 def _log_alpha_density(distance: float, context: Any) -> Any:
     """Given the order or, where there is none, given the number of clusters alone."""
     prior, start, discount, rows, order, sizes, occupied = context
@@ -117,7 +118,7 @@ def _log_alpha_density(distance: float, context: Any) -> Any:
 _slice_log_alpha = slice_along(_log_alpha_density)
 
 
-@nested
+@jit
 def update_alpha(
     prior: Any, alpha: float, discount: float, rows: float, order: Array, sizes: Array,
     occupied: int, rng: Generator,
@@ -139,7 +140,7 @@ def draw_sticks(
         beyond -= size
         own, rest = 1 - discount + size, alpha + (j + 1) * discount + beyond
         if own == 1:
-            log_kept = -rng.standard_exponential() / rest
+            log_kept = -standard_exponential(rng) / rest
             log_taken = np.log(-np.expm1(log_kept))
         else:
             log_odds = log_gamma_draw(own, rng) - log_gamma_draw(rest, rng)

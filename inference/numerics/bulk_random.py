@@ -13,6 +13,7 @@ from scipy.special import erfc
 from bayeszoo.models import Array
 
 from ..compiled import inline_leaf, leaf
+from .variates import standard_exponential, standard_normal, standard_uniform
 
 _LAYERS = 256
 _TAIL = 3.6541528853610088  # Where the tail starts if the ziggurat has 256 layers of equal area.
@@ -33,7 +34,7 @@ _EDGES = _ziggurat_edges()
 
 @inline_leaf
 def new_key(rng: Generator) -> Any:
-    return np.uint64(rng.random() * 2.0**53)
+    return np.uint64(standard_uniform(rng) * 2.0**53)
 
 
 @inline_leaf
@@ -69,9 +70,9 @@ def fill_normal(out: Array, rng: Generator) -> None:
 def _at_the_edge(x: float, layer: Any, rng: Generator) -> Any:
     if layer == 0:
         while True:
-            beyond = rng.standard_exponential() / _TAIL
-            if beyond**2 < 2 * rng.standard_exponential():
+            beyond = standard_exponential(rng) / _TAIL
+            if beyond**2 < 2 * standard_exponential(rng):
                 return np.copysign(_TAIL + beyond, x)
     low, high = np.exp(-(_EDGES[layer] ** 2) / 2), np.exp(-(_EDGES[layer + 1] ** 2) / 2)
-    is_under = low + (high - low) * rng.random() < np.exp(-x * x / 2)
-    return x if is_under else rng.standard_normal()
+    is_under = low + (high - low) * standard_uniform(rng) < np.exp(-x * x / 2)
+    return x if is_under else standard_normal(rng)

@@ -8,13 +8,14 @@ from numpy.random import Generator
 from bayeszoo.models import Array
 
 from ..compiled import inline_leaf, leaf
+from .variates import standard_exponential, standard_gamma
 
 
 @inline_leaf
 def log_gamma_draw(shape: float, rng: Generator) -> Any:
     if shape >= 1:
-        return np.log(rng.standard_gamma(shape))
-    return np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential() / shape
+        return np.log(standard_gamma(rng, shape))
+    return np.log(standard_gamma(rng, shape + 1)) - standard_exponential(rng) / shape
 
 
 @leaf

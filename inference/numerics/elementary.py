@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..compiled import inline
+from ..compiled import inline_leaf
 
 
-@inline
+@inline_leaf
 def exp_nonpositive(x: float) -> Any:
     """exp(x) for x ≤ 0, to a relative error of 1e-13. Below −700 it gives exp(−700)."""
     halvings = max(x, -700.0) * 1.4426950408889634

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..compiled import jit
+from .variates import standard_exponential, standard_normal, standard_uniform
 
 # The proposal is inverse Gaussian below this point and exponential above.
 _JOIN = 0.64
@@ -15,9 +16,9 @@ _JOIN = 0.64
 @jit
 def inverse_gaussian(rng: Generator, inverse_mean: float) -> Any:
     """A draw with shape 1. This form stays accurate as the mean grows without bound."""
-    half = 0.5 * rng.standard_normal() ** 2
+    half = 0.5 * standard_normal(rng) ** 2
     small = 1 / (inverse_mean + half + np.sqrt(half * (half + 2 * inverse_mean)))
-    if rng.random() * (1 + inverse_mean * small) <= 1:
+    if standard_uniform(rng) * (1 + inverse_mean * small) <= 1:
         return small
     return 1 / (inverse_mean * inverse_mean * small)
 
@@ -31,10 +32,10 @@ def _below_join(rng: Generator, z: float) -> Any:
             if x < _JOIN:
                 return x
         else:
-            excess = rng.standard_exponential()
-            if excess * excess * _JOIN <= 2 * rng.standard_exponential():
+            excess = standard_exponential(rng)
+            if excess * excess * _JOIN <= 2 * standard_exponential(rng):
                 x = _JOIN / (1 + _JOIN * excess) ** 2
-                if rng.standard_exponential() >= 0.5 * z * z * x:
+                if standard_exponential(rng) >= 0.5 * z * z * x:
                     return x
 
 
@@ -51,14 +52,14 @@ def polya_gamma(rng: Generator, log_odds: float) -> Any:
         above = 0.5 * np.pi / rate * math.exp(-rate * _JOIN)
         chance_above = above / (above + below)
     while True:
-        if rng.random() < chance_above:
-            x = _JOIN + rng.standard_exponential() / rate
+        if standard_uniform(rng) < chance_above:
+            x = _JOIN + standard_exponential(rng) / rate
             decay = 0.5 * np.pi**2 * x
         else:
             x = _below_join(rng, z)
             decay = 2 / x
         # Partial sums of the series, relative to its first term, close in on the acceptance rate.
-        level, partial, n = rng.random(), 1.0, 0
+        level, partial, n = standard_uniform(rng), 1.0, 0
         while True:
             n += 1
             term = (2 * n + 1) * math.exp(-n * (n + 1) * decay)

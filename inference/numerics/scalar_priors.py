@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from bayeszoo.models import Array, Prior
 
-from ..compiled import jit
+from ..compiled import jit, leaf
 
 FIXED, FLAT, NORMAL, STUDENT_T, LAPLACE, GAMMA, INVERSE_GAMMA, LOG_NORMAL, CALLBACK = range(9)
 
@@ -101,7 +101,7 @@ def _call(_: Any, address: Any, x: Any, element: Any) -> Any:
     return types.float64(types.int64, types.float64, types.int64), generate
 
 
-@jit
+@leaf
 def log_prior(prior: Any, x: float) -> Any:
     """The normalised log density of one record at x."""
     if not prior.lower <= x <= prior.upper:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ..compiled import nested
+from ..compiled import jit
+from .variates import standard_exponential, standard_uniform
 
 _MOST_STEPS_OUT = 64
 
@@ -20,12 +21,12 @@ def slice_along(logp: Callable[[float, Any], Any]) -> SliceStep:
     may depend on anything but the current position along the line.
     """
 
-    @nested
+    @jit
     def step(rng: Generator, width: float, context: Any) -> float:
-        level = logp(0.0, context) - rng.standard_exponential()
-        left = -width * rng.random()
+        level = logp(0.0, context) - standard_exponential(rng)
+        left = -width * standard_uniform(rng)
         right = left + width
-        steps_left = int(_MOST_STEPS_OUT * rng.random())
+        steps_left = int(_MOST_STEPS_OUT * standard_uniform(rng))
         for _ in range(steps_left):
             if not logp(left, context) > level:
                 break
@@ -35,7 +36,7 @@ def slice_along(logp: Callable[[float, Any], Any]) -> SliceStep:
                 break
             right += width
         while right - left > 1e-15 * width:
-            distance = left + (right - left) * rng.random()
+            distance = left + (right - left) * standard_uniform(rng)
             value = logp(distance, context)
             if level < value < np.inf:
                 return distance

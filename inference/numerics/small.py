@@ -4,7 +4,23 @@ import numpy as np
 
 from bayeszoo.models import Array
 
-from ..compiled import jit, vectorised
+from ..compiled import jit, leaf, vectorised, vectorised_leaf
+
+
+@vectorised_leaf
+def inner(a: Array, b: Array) -> float:
+    """The sum of the products of two contiguous arrays' elements."""
+    total = 0.0
+    for i in range(a.size):
+        total += a.flat[i] * b.flat[i]
+    return total
+
+
+@leaf
+def copy_into(out: Array, source: Array) -> None:
+    """out[:] = source, for contiguous arrays of one shape. Numba takes seconds to compile that."""
+    for i in range(out.size):
+        out.flat[i] = source.flat[i]
 
 
 @vectorised
@@ -32,8 +48,17 @@ def product_t(A: Array, B: Array) -> Array:
 
 
 @jit
+def transpose(A: Array) -> Array:
+    out = np.empty((A.shape[1], A.shape[0]))
+    for i in range(A.shape[0]):
+        for j in range(A.shape[1]):
+            out[j, i] = A[i, j]
+    return out
+
+
+@jit
 def cholesky(A: Array) -> Array:
-    L = np.zeros_like(A)
+    L = np.zeros(A.shape)
     for i in range(len(A)):
         for j in range(i + 1):
             entry = A[i, j]
@@ -45,7 +70,7 @@ def cholesky(A: Array) -> Array:
 
 @jit
 def invert_lower(L: Array) -> Array:
-    inverse = np.zeros_like(L)
+    inverse = np.zeros(L.shape)
     for i in range(len(L)):
         inverse[i, i] = 1 / L[i, i]
         for j in range(i):

@@ -16,6 +16,7 @@ from ..compiled import jit
 from ..kernel import Draws, Kernel, Trace
 from ..numerics.scalar_priors import log_prior_along, within_support
 from ..numerics.slices import slice_along
+from ..numerics.small import inner
 from .coefficients import Coefficients
 from .scales import Scales, scale_updates
 
@@ -72,14 +73,14 @@ def _sweeps(
                 residual[i] -= data.root[i, j] * x[j]
         for k in range(len(data.direction)):
             direction, effect = data.direction[k], data.effect[k]
-            precision = np.dot(effect, effect) / variance
-            context = (priors, x, direction, np.dot(effect, residual) / variance, precision)
+            precision = inner(effect, effect) / variance
+            context = (priors, x, direction, inner(effect, residual) / variance, precision)
             distance = _slice_line(rng, 3 / np.sqrt(precision + data.prior_precision[k]), context)
             for j in range(len(x)):
                 x[j] += distance * direction[j]
             for i in range(len(residual)):
                 residual[i] -= distance * effect[i]
-        rss = np.dot(residual, residual)
+        rss = inner(residual, residual)
         _update_scales(rng, state.scales, scale_priors, scale_lines, (rss, data.rows))
         for j in range(len(x)):
             values[t, j] = x[j]

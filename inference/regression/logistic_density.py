@@ -14,6 +14,7 @@ from ..errors import SamplingError
 from ..general import Density, Mode
 from ..kernel import Trace
 from ..numerics.elementary import exp_nonpositive
+from ..numerics.lapack import row_products
 from .coefficients import Coefficients
 from .logistic_series import Series
 
@@ -65,7 +66,9 @@ def _log_normalisers(design: Array, values: Array, outcomes: int) -> Array:
     for start in range(0, len(design), _TILE_ROWS):
         tile = design[start : start + _TILE_ROWS]
         for first in range(0, len(totals), _TILE_POINTS):
-            logits = np.dot(values[first * outcomes : (first + _TILE_POINTS) * outcomes], tile.T)
+            logits = row_products(
+                values[first * outcomes : (first + _TILE_POINTS) * outcomes], tile
+            )
             for k in range(len(logits) // outcomes):
                 totals[first + k] += log_normaliser(logits[k * outcomes : (k + 1) * outcomes])
     return totals

@@ -18,12 +18,14 @@ from ..numerics import lapack
 from ..numerics.polya_gamma import polya_gamma
 from ..numerics.scalar_priors import log_prior, log_prior_along, within_support
 from ..numerics.slices import slice_along
+from ..numerics.small import inner
+from ..numerics.variates import standard_exponential, standard_normal, standard_uniform
 from .logistic_density import LogisticDensity, log_normaliser
 from .logistic_glide import Terrain, glide
 
-# The most slice moves in a sweep, and its Hamiltonian trajectories. Those need a smooth prior, and
-# pay only with more than a few coefficients.
-_SLICING, _GLIDING = (32, 0), (8, 1)
+# The most slice moves in a sweep, without and with a Hamiltonian trajectory. That needs a smooth
+# prior, and pays only with more than a few coefficients.
+_SLICES_ALONE, _SLICES_WITH_GLIDE = 32, 8
 _LEAST_TO_GLIDE = 9
 
 
@@ -65,21 +67,23 @@ def _update_outcome(
             factor[j, k] += data.prior_precision[c, j, k]
     if not lapack.cholesky(factor):
         return
-    v = np.dot(response, data.whitened_design)
+    v, proposal, fitted = np.empty(count), np.empty(count), np.empty(rows)
+    lapack.multiply_transposed(data.whitened_design, response, v)
     lapack.solve_lower(factor, v, False)
     for j in range(count):
-        v[j] += rng.standard_normal()
+        v[j] += standard_normal(rng)
     lapack.solve_lower(factor, v, True)
 
     # The ratio of the true prior to its Gaussian stand-in: 1 when the prior is Gaussian.
-    proposal, log_ratio = np.dot(data.whitening, v), 0.0
+    lapack.multiply(data.whitening, v, proposal)
+    log_ratio = 0.0
     for j in range(count):
         prior = priors[c * count + j]
         log_ratio += 0.5 * (proposal[j] ** 2 - (x[c, j] - prior.centre) ** 2) / prior.spread**2
         proposal[j] += prior.centre
         log_ratio += log_prior(prior, proposal[j]) - log_prior(prior, x[c, j])
-    if -rng.standard_exponential() < log_ratio:
-        fitted = np.dot(data.design, proposal)
+    if -standard_exponential(rng) < log_ratio:
+        lapack.multiply(data.design, proposal, fitted)
         for j in range(count):
             x[c, j] = proposal[j]
         for i in range(rows):
@@ -112,26 +116,26 @@ def _sweeps(
     x: Array,
     data: Problem,
     priors: Array,
-    terrain: Terrain,
-    moves: tuple[int, int],
+    terrain: Terrain | None,
+    slices: int,
     kept: Array,
 ) -> None:
-    moved, lines = np.empty_like(data.indicators), len(data.lines)
+    moved, lines = np.empty(data.indicators.shape), len(data.lines)
     for t in range(len(kept)):
-        logits = np.dot(x, data.design.T)
+        logits = lapack.row_products(x, data.design)
         _move(logits, data.fixed_offset, 1.0, logits)
         for c in range(len(x)):
             _update_outcome(rng, x, logits, c, data, priors)
-        first = int(lines * rng.random())
-        for k in range(min(lines, moves[0])):
+        first = int(lines * standard_uniform(rng))
+        for k in range(min(lines, slices)):
             direction = data.lines[(first + k) % lines]
-            effect = np.dot(direction, data.design.T)
-            slope = np.dot(effect.ravel(), data.indicators.ravel())
+            effect = lapack.row_products(direction, data.design)
+            slope = inner(effect, data.indicators)
             context = (priors, x.ravel(), direction.ravel(), logits, effect, slope, moved)
             distance = _slice_line(rng, 4.0, context)
             _move(x, direction, distance, x)
             _move(logits, effect, distance, logits)
-        for _ in range(moves[1]):
+        if terrain is not None:
             glide(rng, x.ravel(), terrain)
         _move(x, x, 0.0, kept[t])
 
@@ -165,11 +169,14 @@ class PolyaGammaKernel(Kernel[Array]):
                 ),
             )
         )
-        self.moves = _GLIDING if spec.is_smooth and density.dim >= _LEAST_TO_GLIDE else _SLICING
-        self.terrain = Terrain(
-            self.data.design, self.data.fixed_offset, self.data.indicators, density.centre.ravel(),
-            density.precision.ravel(), np.ascontiguousarray(self.steps.reshape(density.dim, -1)),
-        )  # fmt: skip
+        self.terrain, self.slices = None, _SLICES_ALONE
+        if spec.is_smooth and density.dim >= _LEAST_TO_GLIDE:
+            self.slices = _SLICES_WITH_GLIDE
+            self.terrain = Terrain(
+                self.data.design, self.data.fixed_offset, self.data.indicators,
+                density.centre.ravel(), density.precision.ravel(),
+                np.ascontiguousarray(self.steps.reshape(density.dim, -1)),
+            )  # fmt: skip
 
     def start(self, rng: Generator, tune: int) -> Array:
         guess = self.mode + 2 * np.tensordot(rng.standard_normal(len(self.steps)), self.steps, 1)
@@ -180,7 +187,7 @@ class PolyaGammaKernel(Kernel[Array]):
 
     def advance(self, state: Array, rng: Generator, steps: int) -> Trace:
         kept, priors = np.empty((steps, *state.shape)), self.coefficients.priors.ravel()
-        _sweeps(rng, state, self.data, priors, self.terrain, self.moves, kept)
+        _sweeps(rng, state, self.data, priors, self.terrain, self.slices, kept)
         return {"values": kept}
 
     def finish(self, trace: Trace, rng: Generator) -> Draws:

@@ -14,6 +14,9 @@ from bayeszoo.models import Array
 
 from ..compiled import jit, vectorised
 from ..numerics.elementary import exp_nonpositive
+from ..numerics.lapack import multiply, multiply_transposed
+from ..numerics.small import inner
+from ..numerics.variates import standard_exponential, standard_normal, standard_uniform
 from .logistic_density import log_normaliser
 
 _DURATION = 1.8  # A little over a quarter turn, for a Gaussian.
@@ -56,40 +59,43 @@ def _survey(x: Array, terrain: Terrain, needs_height: bool) -> tuple[Array, floa
     (outcomes, rows), count = terrain.indicators.shape, terrain.design.shape[1]
     logits, slope, height = np.empty((outcomes, rows)), np.empty(len(x)), 0.0
     for c in range(outcomes):
-        np.dot(terrain.design, x[c * count : (c + 1) * count], logits[c])
+        multiply(terrain.design, x[c * count : (c + 1) * count], logits[c])
         for i in range(rows):
             logits[c, i] += terrain.offset[c, i]
     if needs_height:
-        height = np.dot(logits.ravel(), terrain.indicators.ravel()) - log_normaliser(logits)
+        height = inner(logits, terrain.indicators) - log_normaliser(logits)
     _to_residuals(logits, terrain.indicators)
     for c in range(outcomes):
-        np.dot(logits[c], terrain.design, slope[c * count : (c + 1) * count])
+        multiply_transposed(terrain.design, logits[c], slope[c * count : (c + 1) * count])
     for j in range(len(x)):
         gap = x[j] - terrain.centre[j]
         slope[j] -= terrain.precision[j] * gap
         height -= terrain.precision[j] * gap**2 / 2
-    return np.dot(terrain.steps, slope), height
+    gradient = np.empty(len(x))
+    multiply(terrain.steps, slope, gradient)
+    return gradient, height
 
 
 @jit
 def glide(rng: Generator, x: Array, terrain: Terrain) -> None:
     """Leapfrog steps from the flat coefficients `x`, which move if a Metropolis test allows."""
     dim = len(x)
-    length = (_STEPS[0] + (_STEPS[1] - _STEPS[0]) * rng.random()) * dim**-0.25
-    leaps, moved, momentum = int(_DURATION / length + 0.5), x.copy(), np.empty(dim)
+    length = (_STEPS[0] + (_STEPS[1] - _STEPS[0]) * standard_uniform(rng)) * dim**-0.25
+    leaps, moved = int(_DURATION / length + 0.5), x.copy()
+    momentum, velocity = np.empty(dim), np.empty(dim)
     for j in range(dim):
-        momentum[j] = rng.standard_normal()
+        momentum[j] = standard_normal(rng)
     slope, height = _survey(moved, terrain, True)
-    before = height - np.dot(momentum, momentum) / 2
+    before = height - inner(momentum, momentum) / 2
     for leap in range(leaps):
         for j in range(dim):
             momentum[j] += length / 2 * slope[j]
-        velocity = np.dot(momentum, terrain.steps)
+        multiply_transposed(terrain.steps, momentum, velocity)
         for j in range(dim):
             moved[j] += length * velocity[j]
         slope, height = _survey(moved, terrain, leap == leaps - 1)
         for j in range(dim):
             momentum[j] += length / 2 * slope[j]
-    if height - np.dot(momentum, momentum) / 2 - before > -rng.standard_exponential():
+    if height - inner(momentum, momentum) / 2 - before > -standard_exponential(rng):
         for j in range(dim):
             x[j] = moved[j]

@@ -21,6 +21,8 @@ from ..numerics import lapack
 from ..numerics.polya_gamma import inverse_gaussian
 from ..numerics.scalar_priors import FIXED, log_prior, within_support
 from ..numerics.slices import slice_along
+from ..numerics.small import inner
+from ..numerics.variates import standard_normal
 from .coefficients import Coefficients
 from .scales import Scales, scale_updates
 
@@ -128,7 +130,7 @@ def _sweeps(
     power = 2.0 if data.is_lasso else 1.0
     weighted, matrix = np.empty((features, rank)), np.empty((rank, rank))
     diagonal, beside, factors = np.empty(rank), np.empty(rank), np.empty(rank)
-    noise, residual = np.empty(rank), np.empty(rank)
+    noise, residual, pull = np.empty(rank), np.empty(rank), np.empty(features)
 
     for t in range(len(values)):
         if data.is_lasso or t == 0:
@@ -159,8 +161,8 @@ def _sweeps(
 
         if intercept_prior.form != FIXED:
             solved = _solve(diagonal, beside, ratio, ones)
-            precision = (np.dot(solved, ones) + data.spare_ones) / sigma**2
-            slope = (np.dot(solved, residual) - c * data.spare_ones) / sigma**2
+            precision = (inner(solved, ones) + data.spare_ones) / sigma**2
+            slope = (inner(solved, residual) - c * data.spare_ones) / sigma**2
             width = 3 / np.sqrt(precision + intercept_prior.spread**-2)
             context = (intercept_prior, state.intercept[0], slope, precision)
             state.intercept[0] += _slice_intercept(rng, width, context)
@@ -169,14 +171,15 @@ def _sweeps(
         # A draw from the prior, moved by what the data say that its own simulated data do not.
         g = values[t, 1:]
         for j in range(features):
-            g[j] = sigma * np.sqrt(ratio * local[j]) * rng.standard_normal()
-        np.dot(g, data.loadings, noise)
+            g[j] = sigma * np.sqrt(ratio * local[j]) * standard_normal(rng)
+        lapack.multiply_transposed(data.loadings, g, noise)
         lapack.reflect(matrix, factors, noise, True)
         for i in range(rank):
-            residual[i] = response[i] - c * ones[i] - noise[i] - sigma * rng.standard_normal()
+            residual[i] = response[i] - c * ones[i] - noise[i] - sigma * standard_normal(rng)
         solved = _solve(diagonal, beside, ratio, residual)
         lapack.reflect(matrix, factors, solved, False)
-        pull, total_size = np.dot(data.loadings, solved), 0.0
+        lapack.multiply(data.loadings, solved, pull)
+        total_size = 0.0
         for j in range(features):
             g[j] += ratio * local[j] * pull[j]
             total_size += abs(g[j]) / sigma

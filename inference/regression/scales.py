@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from bayeszoo.models import Array, LinearSpec
 
-from ..compiled import nested
+from ..compiled import jit
 from ..kernel import Trace
 from ..numerics.scalar_priors import FIXED, PriorTable, log_prior, within_support
 from ..numerics.slices import slice_along
@@ -71,7 +71,7 @@ def scale_updates(
 ) -> Callable[[Generator, Array, Array, Array, Any], None]:
     """Compile `update(rng, scales, priors, lines, data)` for `loglik(sigma, shrinkage, data)`."""
 
-    @nested
+    @jit
     def logp(distance: float, context: Any) -> Any:
         sigma, shrinkage, sigma_rate, shrinkage_rate, sigma_prior, shrinkage_prior, data = context
         total = distance * (sigma_rate + shrinkage_rate)
@@ -85,7 +85,7 @@ def scale_updates(
 
     step = slice_along(logp)
 
-    @nested
+    @jit
     def update(rng: Generator, scales: Array, priors: Array, lines: Array, data: Any) -> None:
         for k in range(len(lines)):
             context = (scales[0], scales[1], lines[k, 0], lines[k, 1], priors[0], priors[-1], data)

@@ -19,6 +19,7 @@ from ..kernel import Draws, Kernel, Trace
 from ..numerics.bulk_random import fill_normal
 from ..numerics.scalar_priors import log_prior
 from ..numerics.svd import graded_svd
+from ..numerics.variates import standard_exponential, standard_uniform
 from .coefficients import Coefficients
 from .scales import Scales, noise_under_prior, scale_updates
 
@@ -111,15 +112,15 @@ def _sweeps(
     here = _log_weight(np.log(scales[0]), priors[0], data, survey)
     for t in range(len(u)):
         if len(survey.cumulative):
-            share = rng.random()
+            share = standard_uniform(rng)
             cell = survey.guide[int(share * len(survey.guide))]
             while survey.cumulative[cell] < share:
                 cell += 1
-            proposal = survey.lowest + survey.step * (cell + rng.random())
+            proposal = survey.lowest + survey.step * (cell + standard_uniform(rng))
             there = _log_weight(proposal, priors[0], data, survey)
-            if np.inf > there - here > -rng.standard_exponential():
+            if np.inf > there - here > -standard_exponential(rng):
                 scales[0], here = np.exp(proposal), there
-        if rng.random() < survey.slice_chance:
+        if standard_uniform(rng) < survey.slice_chance:
             _update_scales(rng, scales, priors, lines, data)
             here = _log_weight(np.log(scales[0]), priors[0], data, survey)
         kept[t, 0], kept[t, 1] = scales[0], scales[1]

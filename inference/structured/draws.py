@@ -123,7 +123,10 @@ def _draw_labels(
         emit(layout, tiles, rows, gaussians_from(centre, ones, mu[d], cov[d]), odds, spare)
         forward(layout, weights[d], odds, spare)
         sample_back(layout, weights[d], odds, labels, rng)
-        occupied[d] = np.count_nonzero(np.bincount(labels))
+        is_empty, occupied[d] = np.ones(mu.shape[1], np.bool_), 0
+        for label in labels:
+            occupied[d] += is_empty[label]
+            is_empty[label] = False
         for t in range(len(rows) if len(kept) else 0):
             kept[d, t] = labels[t]
     return occupied

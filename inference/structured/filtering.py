@@ -13,8 +13,9 @@ from ..compiled import jit, vectorised
 from ..mixtures.conjugate import Gaussians
 from ..mixtures.tiles import PEAK, weigh
 from ..numerics.bulk_random import new_key, uniform
-from .gaps import log_marginal
-from .layout import EMPTY, PARTIAL, Layout, follows
+from ..numerics.small import transpose
+from .gaps import weigh_partial_rows
+from .layout import EMPTY, Layout, follows
 
 
 @jit
@@ -34,18 +35,13 @@ def emit(
     for t, gap in enumerate(layout.gaps):
         if gap == EMPTY:
             odds[t], peaks[t] = 1.0, 0.0
-        elif gap == PARTIAL:
-            for k in range(count):
-                odds[t, k] = log_marginal(layout, rows, t, gaussians, k)
-            peaks[t] = odds[t].max()
-            for k in range(count):
-                odds[t, k] = np.exp(odds[t, k] - peaks[t])
+    weigh_partial_rows(layout, layout.directions, rows, gaussians, odds, peaks)
 
 
 @vectorised
 def forward(layout: Layout, weights: Array, odds: Array, totals: Array) -> None:
     """Turn the odds into filtered probabilities. `totals` are what each row was divided by."""
-    count, ahead = odds.shape[1], np.ascontiguousarray(weights.T)
+    count, ahead = odds.shape[1], transpose(weights)
     for t in range(len(odds)):
         total = 0.0
         if follows(layout, t):

@@ -8,13 +8,14 @@ from bayeszoo.models import Array
 from ..compiled import jit
 from ..mixtures.conjugate import Gaussians
 from ..mixtures.triangles import row_times
-from ..numerics.small import cholesky, invert_lower, product, product_t
-from .layout import Layout
+from ..numerics.small import cholesky, inner, invert_lower, product, product_t
+from ..numerics.variates import standard_normal
+from .layout import PARTIAL, Layout, label_of
 
 
 @jit
 def _reduce(
-    layout: Layout, rows: Array, t: int, gaussians: Gaussians, k: int
+    layout: Layout, directions: Array, rows: Array, t: int, gaussians: Gaussians, k: int
 ) -> tuple[Array, Array, Array, float]:
     """Shifting the missing values by s gives the log density level − ‖Lᵀs + pull‖² / 2.
 
@@ -25,27 +26,49 @@ def _reduce(
     for j in range(size):
         residual[0, j] = row_times(gaussians.factor, k, j, rows, t) - gaussians.offset[k, j]
         for m in range(len(absent)):
-            slopes[m, j] = row_times(gaussians.factor, k, j, layout.directions, absent[m])
+            slopes[m, j] = row_times(gaussians.factor, k, j, directions, absent[m])
     inverse = invert_lower(cholesky(product_t(slopes, slopes)))
     pull = product(inverse, product_t(slopes, residual))
-    return absent, inverse, pull, gaussians.level[k] + ((pull**2).sum() - (residual**2).sum()) / 2
+    level = gaussians.level[k] + (inner(pull, pull) - inner(residual, residual)) / 2
+    return absent, inverse, pull, level
 
 
 @jit
-def log_marginal(layout: Layout, rows: Array, t: int, gaussians: Gaussians, k: int) -> float:
-    absent, inverse, _, level = _reduce(layout, rows, t, gaussians, k)
-    for m in range(len(absent)):
-        level += np.log(np.sqrt(2 * np.pi) * inverse[m, m])
-    return level
+def weigh_partial_rows(
+    layout: Layout, directions: Array | None, rows: Array, gaussians: Gaussians, odds: Array,
+    peaks: Array,
+) -> None:  # fmt: skip
+    """Row t's observed values have the density odds[t, k]·exp(peaks[t]) under component k."""
+    if directions is None:
+        return
+    for t, gap in enumerate(layout.gaps):
+        if gap != PARTIAL:
+            continue
+        peaks[t] = -np.inf
+        for k in range(odds.shape[1]):
+            absent, inverse, _, level = _reduce(layout, directions, rows, t, gaussians, k)
+            for m in range(len(absent)):
+                level += np.log(np.sqrt(2 * np.pi) * inverse[m, m])
+            odds[t, k], peaks[t] = level, max(peaks[t], level)
+        for k in range(odds.shape[1]):
+            odds[t, k] = np.exp(odds[t, k] - peaks[t])
 
 
 @jit
-def impute(
-    layout: Layout, rows: Array, t: int, gaussians: Gaussians, k: int, rng: Generator
-) -> None:
-    absent, inverse, pull, _ = _reduce(layout, rows, t, gaussians, k)
-    for i in range(len(absent)):
-        white = rng.standard_normal() - pull[i, 0]
-        for m in range(i + 1):
-            for j in range(rows.shape[1]):
-                rows[t, j] += white * inverse[i, m] * layout.directions[absent[m], j]
+def impute_partial_rows(
+    layout: Layout, directions: Array | None, rows: Array, gaussians: Gaussians, labels: Array,
+    rng: Generator,
+) -> None:  # fmt: skip
+    """Draw each row's missing values, in place, given its others and its label."""
+    if directions is None:
+        return
+    for t, gap in enumerate(layout.gaps):
+        if gap != PARTIAL:
+            continue
+        k = label_of(labels, t)
+        absent, inverse, pull, _ = _reduce(layout, directions, rows, t, gaussians, k)
+        for i in range(len(absent)):
+            white = standard_normal(rng) - pull[i, 0]
+            for m in range(i + 1):
+                for j in range(rows.shape[1]):
+                    rows[t, j] += white * inverse[i, m] * directions[absent[m], j]

@@ -28,10 +28,11 @@ from ..mixtures.conjugate import (
 )
 from ..mixtures.records import component_draws, gaussians_at, record_length, write_record
 from ..numerics.scalar_priors import PriorTable, within_support
+from ..numerics.small import copy_into
 from ..numerics.tiling import as_tiles
 from .filtering import emit, forward, sample_back
-from .gaps import impute
-from .layout import EMPTY, PARTIAL, Layout, label_of, tabulate
+from .gaps import impute_partial_rows
+from .layout import EMPTY, Layout, is_unused, tabulate
 from .split_merge import SPARE_SLOTS, split_or_merge
 from .weights import Scheme, Weights, draw_weights, fill_shapes
 
@@ -180,13 +181,16 @@ def _run(
             problem, layout, scheme, clusters, weights, labels, counts, rng
         ):
             _recount(problem, layout, clusters, labels, counts)
-        occupied[step] = np.count_nonzero(counts.sum(axis=0))
+        for k in range(count):
+            occupied[step] += not is_unused(counts, k)
         draw_weights(scheme, weights, counts, rng)
         for k in range(count):
             gaussians.level[k] = 0.0
             draw_gaussian(problem, clusters, k, gaussians, k, rng)
             write_record(gaussians, k, weights.log_shared[k], records, step, k)
-        hypers[step], tables[step], shapes[step] = weights.hyper, weights.log_table, weights.shapes
+        copy_into(hypers[step], weights.hyper)
+        copy_into(tables[step], weights.log_table)
+        copy_into(shapes[step], weights.shapes)
         _draw_labels(problem, layout, tiles, gaussians, weights, labels, rng)
     return records, hypers, tables, shapes, occupied
 
@@ -216,6 +220,4 @@ def _draw_labels(
     emit(layout, tiles, problem.rows, gaussians, odds, spare)
     forward(layout, table, odds, spare)
     sample_back(layout, table, odds, labels, rng)
-    for t, gap in enumerate(layout.gaps):
-        if gap == PARTIAL:
-            impute(layout, problem.rows, t, gaussians, label_of(labels, t), rng)
+    impute_partial_rows(layout, layout.directions, problem.rows, gaussians, labels, rng)

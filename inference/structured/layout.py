@@ -16,21 +16,23 @@ WHOLE, PARTIAL, EMPTY = range(3)
 
 
 class Layout(NamedTuple):
-    """Feature j moves a row along `directions[j]`, in the coordinates that the kernel works in."""
+    """Feature j moves a row along `directions[j]`, in the coordinates that the kernel works in.
+
+    They are None unless a row is partly missing, so that Numba leaves out the code for such rows.
+    """
 
     is_markov: bool
     contexts: Array
     gaps: Array
     is_missing: Array
-    directions: Array
+    directions: Array | None
 
     @classmethod
     def of(cls, is_markov: bool, contexts: Array, rows: Array, directions: Any = None) -> Self:
         is_missing = np.ascontiguousarray(np.isnan(rows))
         gaps = is_missing.any(axis=1).astype(np.int8) + is_missing.all(axis=1)
-        directions = (
-            np.eye(rows.shape[1]) if directions is None else np.ascontiguousarray(directions)
-        )
+        directions = np.eye(rows.shape[1]) if directions is None else directions
+        directions = np.ascontiguousarray(directions) if (gaps == PARTIAL).any() else None
         return cls(is_markov, np.array(contexts, np.int64), gaps, is_missing, directions)
 
 
@@ -51,6 +53,15 @@ def table_row(layout: Layout, labels: Array, t: int, count: int) -> Any:
     if not layout.is_markov:
         return layout.contexts[t]
     return label_of(labels, t - 1) if follows(layout, t) else count
+
+
+@leaf
+def is_unused(counts: Array, k: int) -> bool:
+    """Whether no row has the label k."""
+    total = 0.0
+    for r in range(len(counts)):
+        total += counts[r, k]
+    return total == 0
 
 
 @leaf

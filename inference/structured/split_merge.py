@@ -23,7 +23,9 @@ from ..mixtures.conjugate import (
     refresh,
 )
 from ..numerics.dirichlet import log_gamma_draw
-from .layout import EMPTY, Layout, follows, label_of, table_row, tabulate
+from ..numerics.small import copy_into
+from ..numerics.variates import standard_exponential, standard_uniform
+from .layout import EMPTY, Layout, follows, is_unused, label_of, table_row, tabulate
 from .weights import SECOND, Scheme, Weights, fill_shapes, log_table_prior
 
 SPARE_SLOTS = 4  # Each half's sums, and a copy that is renewed only when it has grown.
@@ -39,32 +41,36 @@ def split_or_merge(
     rows, count = len(labels), counts.shape[1]
     if rows < 2:
         return False
-    i = int(rng.random() * rows)
-    j = (i + 1 + int(rng.random() * (rows - 1))) % rows
+    i = int(standard_uniform(rng) * rows)
+    j = (i + 1 + int(standard_uniform(rng) * (rows - 1))) % rows
     a, b = label_of(labels, i), label_of(labels, j)
-    empties = np.flatnonzero(counts.sum(axis=0) == 0)
+    empties, empty_count = np.empty(count, np.int64), 0
+    for k in range(count):
+        empties[empty_count] = k
+        empty_count += is_unused(counts, k)
     is_split = a == b
     if is_split:
-        if not len(empties):
+        if not empty_count:
             return False
-        b = empties[int(rng.random() * len(empties))]
+        b = empties[int(standard_uniform(rng) * empty_count)]
     trial = Weights(
         weights.hyper, weights.log_shared.copy(), weights.log_table.copy(), weights.shapes.copy()
     )
     # The log odds of the split state against the merged, proposals included.
-    odds = np.log(len(empties) + (not is_split))
+    odds = np.log(empty_count + (not is_split))
     if scheme.learns_shared:
         odds += _divide_shared(trial, a, b, is_split, rng)
         for r in range(len(counts)):
             fill_shapes(scheme, trial, r)
-    moved, new_counts, threshold = labels.copy(), counts.copy(), -rng.standard_exponential()
+    moved, new_counts, threshold = labels.copy(), counts.copy(), -standard_exponential(rng)
 
     if is_split:
         odds -= _deal(problem, layout, scheme, clusters, trial, moved, i, j, b, True, rng)
         tabulate(layout, moved, new_counts)
         one, other, whole = count, count + 1, a
     else:
-        moved[labels == b] = a
+        for t in range(rows):
+            moved[t] = a if labels[t] == b else labels[t]
         tabulate(layout, moved, new_counts)
         for t in range(len(counts) if len(scheme.steps) else 0):
             _divide_time(scheme, trial, t, a, b, new_counts, rng)
@@ -82,8 +88,10 @@ def split_or_merge(
         gain += _deal(problem, layout, scheme, clusters, weights, labels, i, j, b, False, rng)
     if not gain > threshold:
         return False
-    labels[:], weights.log_shared[:] = moved, trial.log_shared
-    weights.log_table[:], weights.shapes[:] = trial.log_table, trial.shapes
+    copy_into(labels, moved)
+    copy_into(weights.log_shared, trial.log_shared)
+    copy_into(weights.log_table, trial.log_table)
+    copy_into(weights.shapes, trial.shapes)
     return True
 
 
@@ -96,7 +104,7 @@ def _divide_shared(weights: Weights, a: int, b: int, is_split: bool, rng: Genera
         weights.hyper[SECOND] / len(log_shared),
     )
     old_a, old_b = log_shared[a] - both, log_shared[b] - both
-    new_b = -rng.standard_exponential() / (1.0 if is_split else shape)
+    new_b = -standard_exponential(rng) / (1.0 if is_split else shape)
     new_a = np.log(-np.expm1(new_b))
     log_shared[a], log_shared[b] = both + new_a, both + new_b
     split, merged = (new_a + new_b, old_a) if is_split else (old_a + old_b, new_a)
@@ -153,7 +161,7 @@ def _deal(
                         score += log_predictive(problem, clusters, frozen, t, False)
                     log_odds += score if side else -score
                 chance = min(max(1 / (1 + np.exp(-log_odds)), 1e-9), 1 - 1e-9)
-                goes = rng.random() < chance if is_free else labels[t] == b
+                goes = standard_uniform(rng) < chance if is_free else labels[t] == b
                 log_proposal += np.log(chance if goes else 1 - chance)
                 if layout.gaps[t] != EMPTY:
                     add_row(clusters, count + goes, problem.rows, t, 1.0)

@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from bayeszoo.models import LEAST_SHAPE, Array
 
-from ..compiled import inline_leaf, jit, leaf, nested
+from ..compiled import inline_leaf, jit, leaf
 from ..numerics.bulk_random import new_key, uniform
 from ..numerics.dirichlet import draw_log_dirichlet
 from ..numerics.scalar_priors import FIXED, log_prior
@@ -83,7 +83,7 @@ def _moved(hyper: Array, which: int, distance: float) -> tuple[float, float]:
     return hyper[ALPHA] * growth ** (which == ALPHA), hyper[SECOND] * growth ** (which == SECOND)
 
 
-@nested
+@jit
 def _log_hyper_density(distance: float, context: Any) -> Any:
     scheme, hyper, which, totals, shared_tables, other_tables = context
     alpha, second = _moved(hyper, which, distance)
@@ -94,24 +94,27 @@ def _log_hyper_density(distance: float, context: Any) -> Any:
         total += log_prior(scheme.priors[ALPHA], alpha) + np.log(alpha)
     if which != ALPHA:
         total += log_prior(scheme.priors[SECOND], second) + np.log(second)
+    all_shared = 0.0
+    for tables in shared_tables:
+        all_shared += tables
     if scheme.learns_shared and which == SECOND:
         each = second / len(shared_tables)
         for tables in shared_tables:
             total += lgamma(each + tables) - lgamma(each) if tables else 0.0
-        return total + lgamma(second) - lgamma(second + shared_tables.sum())
+        return total + lgamma(second) - lgamma(second + all_shared)
     for r in range(len(totals)):
         if totals[r]:
             other = carried(scheme, alpha, second, r) if len(scheme.steps) else 0.0
             other += hyper[STICKINESS] * (r < scheme.sticky_rows)
             total += lgamma(alpha + other) - lgamma(alpha + other + totals[r])
             total += other_tables[r] * np.log(other) if other_tables[r] else 0.0
-    return total + shared_tables.sum() * np.log(alpha)
+    return total + all_shared * np.log(alpha)
 
 
 _slice_log_hyper = slice_along(_log_hyper_density)
 
 
-@nested
+@jit
 def _log_sticky_density(distance: float, context: Any) -> Any:
     """With the tables summed out, for a scaling of the stickiness, and of alpha if `both`."""
     scheme, weights, counts, shared, both = context

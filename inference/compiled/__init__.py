@@ -1,0 +1,35 @@
+"""Numba decorators with the options that every kernel shares, and types kept."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from .dispatch import Compiled, announce_next_compilation
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reordering sums lets loops vectorise. NaN and infinity keep their meaning.
+_REORDER = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def _decorator(**options: Any) -> Callable[[Function], Function]:
+    return lambda function: cast("Function", Compiled(function, options))
+
+
+jit = _decorator()
+vectorised = _decorator(fastmath=_REORDER)
+
+# For helpers that allocate nothing. Counting references to their arrays would cost more than their
+# arithmetic, so it is turned off.
+leaf = _decorator(_nrt=False)
+vectorised_leaf = _decorator(_nrt=False, fastmath=_REORDER)
+# For helpers of a vectorised loop, which a call would break.
+inline_leaf = _decorator(_nrt=False, fastmath=_REORDER, forceinline=True)
+
+__all__ = [
+    "announce_next_compilation",
+    "inline_leaf",
+    "jit",
+    "leaf",
+    "vectorised",
+    "vectorised_leaf",
+]

@@ -1,0 +1,81 @@
+"""A compiled function: cached machine code for Python's calls, and a helper for a kernel's."""
+
+import gc
+import logging
+import threading
+from collections.abc import Callable
+from functools import cached_property, update_wrapper
+from typing import Any
+
+from numba import types
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+
+from .cache import cache_for
+from .linking import LinkedHelper
+
+NOTICE = (
+    "Compiling bayeszoo's sampler code. This happens once for each kind of model, and can take "
+    "half a minute."
+)
+_SHARED = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Left unset, these would be inherited from whichever caller happened to compile a helper first.
+_SHARED |= {"fastmath": False, "forceinline": False, "_nrt": True}
+_announced = threading.Event()
+_creating = threading.Lock()
+
+
+class Compiled:
+    """Both forms are made on first use, so importing a kernel costs nothing."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        update_wrapper(self, function)
+        self._function, self._options = function, _SHARED | options
+        self._entry: Any = None
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if self._entry is None:
+            with _creating:  # Chains arrive together, and must share one compilation.
+                self._entry = self._entry or self._new_entry()
+        return self._entry(*arguments, **keywords)
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__
+
+    def _new_entry(self) -> Any:
+        # Python's arguments and results need their references counted.
+        options = self._options | {"_nrt": True}
+        entry = CPUDispatcher(self._function, {}, options, _EntryCompiler)
+        entry._cache = cache_for(self._function)
+        return entry
+
+    @cached_property
+    def _helper(self) -> LinkedHelper:
+        return LinkedHelper(self._function, self._options)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What Numba takes this object for, where compiled code names it."""
+        return types.Dispatcher(self._helper)
+
+
+class _EntryCompiler(Compiler):  # type: ignore[misc]
+    """It runs only when the cache has nothing to offer."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        if not _announced.is_set():
+            _announced.set()
+            logging.getLogger("bayeszoo").warning(NOTICE)
+        # Compiling makes millions of objects, and each collection would walk all of PyMC's too.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
+def announce_next_compilation() -> None:
+    """A fit compiles several functions, of which only the first is announced."""
+    _announced.clear()

@@ -1,6 +1,7 @@
 """Hold a model's samplers to NUTS."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from bayeszoo.inference import Fit, SamplingError, name_of
+from bayeszoo.inference import Fit, SamplingError, automatic_method, name_of
 from bayeszoo.models import ZooModel
 
 from . import figures, pages
@@ -112,7 +113,8 @@ def check(
         A zoo model, or any continuous PyMC model.
     methods
         Methods of `bz.sample`, your own functions included. The default is a zoo model's own
-        exact samplers, and "mh", "independence_mh" and "importance" for any other model.
+        exact samplers and the method that "auto" takes for it. For any other model it is "mh",
+        "independence_mh" and "importance".
     ess
         The effective sample size wanted from every run.
     max_draws, max_thin
@@ -127,12 +129,13 @@ def check(
     for name, value in vars(budget).items():
         if not value > 0:
             raise ValueError(f"{name} must be positive, not {value!r}.")
-    chosen = _by_name(_default_methods(model) if methods is None else methods)
+    rng = np.random.default_rng(random_seed)
+    chosen = _by_name(_default_methods(model, rng) if methods is None else methods)
     options = options or {}
     if unknown := set(options) - {*chosen, REFERENCE}:
         raise ValueError(f"options names {sorted(unknown)}, but the methods are {list(chosen)}.")
     shared = {"chains": chains, "cores": cores, "progressbar": progressbar}
-    reference_seeds, *seeds = np.random.default_rng(random_seed).spawn(len(chosen) + 1)
+    reference_seeds, *seeds = rng.spawn(len(chosen) + 1)
 
     # The candidates go first, so that a misspelt method is refused before NUTS compiles.
     runs: dict[str, Run] = {}
@@ -177,9 +180,14 @@ def write_report(path: str | Path, results: Mapping[str, CheckResult]) -> Path:
     return pages.write(path, "checks.html", results=results, verdict=verdict)
 
 
-def _default_methods(model: Any) -> Sequence[str]:
-    own = model.spec.samplers if isinstance(model, ZooModel) else ()
-    return [name for name in own if name != "variational"] or GENERAL_METHODS
+def _default_methods(model: Any, rng: np.random.Generator) -> Sequence[str]:
+    if not isinstance(model, ZooModel):
+        return GENERAL_METHODS
+    methods = [name for name in model.spec.samplers if name != "variational"]
+    if not model.is_stale:
+        with suppress(SamplingError):  # The samplers' own rows will give the cause.
+            methods.append(automatic_method(model, int(rng.integers(2**63))))
+    return methods or GENERAL_METHODS
 
 
 def _by_name(methods: Method | Sequence[Method]) -> dict[str, Method]:

@@ -14,6 +14,7 @@ from .general import Density
 from .kernel import Kernel
 
 S = TypeVar("S", bound=Spec)
+Build = Callable[[str], Any]
 
 ENGINES: dict[str, type["Engine[Any]"]] = {}
 
@@ -39,10 +40,12 @@ class Engine(ABC, Generic[S]):
         """Called as build(rng, **options). Its keyword-only parameters are the method's options."""
         return lambda rng: self.kernel(method, rng)
 
-    def choose(self, rng: Generator) -> tuple[str, Kernel[Any]]:
-        """The fastest sampler that is reliable for this spec, and its name."""
-        method = self.spec.samplers[0]
-        return method, self.kernel(method, rng)
+    def choose(self, build: Build) -> str:
+        """The name of the fastest sampler that is reliable for this spec.
+
+        `build(name)` gives the very kernel that would then run, to be judged by its pilot runs.
+        """
+        return self.spec.samplers[0]
 
     def density(self) -> Density | None:
         """A hand-written log density, which the general samplers then use in place of PyMC's."""

@@ -4,6 +4,7 @@ Importing an engine's module is what registers it.
 """
 
 from . import factors, gp, structured, textbook
+from .building import automatic_method
 from .custom import name_of
 from .engine import ENGINES
 from .general import LOG_WEIGHT, pareto_smooth
@@ -19,6 +20,7 @@ __all__ = [
     "Fit",
     "Joint",
     "Parcel",
+    "automatic_method",
     "comparable",
     "factors",
     "gp",

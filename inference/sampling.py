@@ -1,6 +1,5 @@
 """`bz.sample`: one call for every sampler."""
 
-import inspect
 import os
 import sys
 import time
@@ -18,13 +17,14 @@ from numpy.random import Generator
 from bayeszoo.models import ZooModel, require_room
 
 from .advi import sample_advi
+from .building import KernelBuilder, check_options
+from .compiled import announce_next_compilation
 from .convergence import diagnose
 from .custom import Gibbs, name_of, run_callable
 from .driver import one_blas_thread, run_chains
-from .engine import ENGINES, engine_for
+from .engine import ENGINES
 from .errors import SamplingError
-from .general import METHODS, target
-from .kernel import Draws, Kernel
+from .kernel import Draws
 from .nuts import sample_nuts
 from .results import assemble, posterior_names, values_in_a_draw
 from .stacks import Fit, from_tree
@@ -89,6 +89,7 @@ def sample(
         _COPIES * each * draws * chains, f"{draws * chains:,} draws of {each:,} numbers", advice
     )
     seed = _resolve_seed(random_seed)
+    announce_next_compilation()
     is_current = isinstance(model, ZooModel) and not model.is_stale
     is_auto = method == "auto"
     if not isinstance(method, str) and not callable(method):
@@ -109,7 +110,7 @@ def sample(
     elif method == "variational" and not has_own:
         if thin not in (None, 1) or executor is not None:
             raise SamplingError("ADVI takes neither thin nor executor.")
-        _check_options("variational", sample_advi, options)
+        check_options("variational", sample_advi, options)
         thin, tune = 1, 0
         with _stopwatch() as timing:
             result = sample_advi(model, draws, chains, seed, progressbar, **options)
@@ -122,17 +123,18 @@ def sample(
                 chains=chains, random_seed=seed % 2**32, executor=executor, **options,
             )  # fmt: skip
     else:
-        shared_rng, *rngs = map(
-            np.random.default_rng, np.random.SeedSequence(seed).spawn(chains + 1)
-        )
+        shared_seed, *seeds = np.random.SeedSequence(seed).spawn(chains + 1)
+        builder = KernelBuilder(model, shared_seed, options)
+        rngs = [np.random.default_rng(seed) for seed in seeds]
         with _stopwatch() as timing, one_blas_thread():
-            method, kernel = _build_kernel(model, method, is_current, shared_rng, options)
-            _announce(method, is_auto and progressbar)
+            method = builder.choose() if is_auto else method
+            kernel, shared_rng = builder.build(method)
+            _announce(name_of(method), is_auto and progressbar)
             tune = kernel.default_tune if tune is None else tune
             thin = thin or kernel.default_thin
             trace = run_chains(
                 kernel, rngs, draws=draws, tune=tune, thin=thin, cores=cores,
-                executor=executor, label=method if progressbar else None,
+                executor=executor, label=name_of(method) if progressbar else None,
             )  # fmt: skip
             result = kernel.finish(trace, shared_rng)
 
@@ -149,41 +151,6 @@ def sample(
     if compute_convergence_checks:
         diagnose(tree).warn()
     return from_tree(tree)
-
-
-def _build_kernel(
-    model: pm.Model, method: Any, is_current: bool, rng: Generator, options: dict[str, Any]
-) -> tuple[str, Kernel[Any]]:
-    if isinstance(method, Gibbs):
-        _check_options(name_of(method), method.kernel, options)
-        return name_of(method), method.kernel(model)
-    if method == "auto":
-        if options:
-            raise SamplingError(f"Name a method to go with the option {', '.join(options)}.")
-        return engine_for(model, "method='auto'").choose(rng)
-    if method in METHODS:
-        _check_options(method, METHODS[method], options)
-        # A user's proposal is written for the coordinates of `target(model)`.
-        own = is_current and "proposal" not in options
-        density = engine_for(model, method).density() if own else None
-        return method, METHODS[method](density or target(model), rng, **options)
-    served = model.methods if isinstance(model, ZooModel) else ("nuts", *METHODS, "variational")
-    if method not in served:
-        raise SamplingError(
-            f"method={method!r} does not serve this model. Choose from: auto, {', '.join(served)}."
-        )
-    build = engine_for(model, f"method={method!r}").builder(method)
-    _check_options(method, build, options)
-    return method, build(rng, **options)
-
-
-def _check_options(method: str, build: Callable[..., Any], options: dict[str, Any]) -> None:
-    parameters = inspect.signature(build).parameters.values()
-    known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
-    for name in options:
-        if name not in known:
-            hint = f" It takes {', '.join(known)}." if known else ""
-            raise SamplingError(f"method={method!r} takes no option {name!r}.{hint}")
 
 
 def _announce(method: str, aloud: bool) -> None:

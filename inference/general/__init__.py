@@ -15,7 +15,7 @@ from .modes import find_modes
 from .pymc_target import Target, numpy_mode, target
 from .slice_sampling import slice_sampler
 from .student import Mixture
-from .tilting import TiltedMH, tilted_proposal
+from .tilting import tilted_proposal
 from .weights import pareto_smooth
 
 # Each is called as build(density, rng, **options).
@@ -38,7 +38,6 @@ __all__ = [
     "Mixture",
     "Mode",
     "Target",
-    "TiltedMH",
     "audited_efficiency",
     "find_modes",
     "fit_proposal",

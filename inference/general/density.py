@@ -1,6 +1,7 @@
 """A posterior seen as a log density over one flat, unconstrained vector."""
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
@@ -8,6 +9,9 @@ from numpy.random import Generator
 from bayeszoo.models import Array
 
 from .modes import Mode, axis_scales, find_modes, slopes
+
+if TYPE_CHECKING:
+    from .fitting import FittedProposal
 
 __all__ = ["Density", "Mode"]
 
@@ -59,3 +63,7 @@ class Density(ABC):
         alone, and some thousands of them.
         """
         return find_modes(self.logp_batch, self.initial_point(), rng)
+
+    def tailored_proposal(self, rng: Generator) -> "FittedProposal | None":
+        """A better proposal for independence MH than the usual fit gives, if there is one."""
+        return None

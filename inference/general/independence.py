@@ -9,9 +9,10 @@ from ..compiled import jit
 from ..kernel import Draws, Trace
 from .batches import BatchKernel, BatchState, Distribution, no_overlap
 from .density import Density
-from .fitting import fit_proposal
+from .fitting import FittedProposal, fit_proposal
+from .student import Mixture
 from .undefined import undefined_attrs
-from .weights import pareto_smooth
+from .weights import normalise, pareto_smooth
 
 _START_SIZES = (8, 256, 4096)
 
@@ -34,7 +35,13 @@ def accept(log_weights: Array, current: float, exponentials: Array) -> Array:
 class IndependenceMH(BatchKernel):
     """Nothing adapts while it runs: `tune` only lets a chain forget its start."""
 
-    default_tune = 100
+    fitted: FittedProposal | None = None
+    """How the proposal fared in pilot runs, unless it is the user's."""
+
+    def __init__(self, density: Density, proposal: Mixture | Distribution) -> None:
+        super().__init__(density, proposal)
+        self.kind = type(proposal) if isinstance(proposal, Mixture) else Mixture
+        self.default_tune = self.kind.burn_in
 
     def start(self, rng: Generator, tune: int) -> BatchState:
         state = BatchState(np.empty(0))
@@ -65,17 +72,22 @@ class IndependenceMH(BatchKernel):
     def finish(self, trace: Trace, rng: Generator) -> Draws:
         attrs = undefined_attrs(self.density, trace["undefined"])
         attrs["acceptance_rate"] = float(trace["accepted"].mean())
-        attrs["pareto_k"] = self.tail_index(trace["proposal_log_weight"])
+        log_weights = trace["proposal_log_weight"]
+        is_harmless = normalise(log_weights).max() * log_weights.size < self.kind.harmless_weight
+        attrs["pareto_k"] = -np.inf if is_harmless else pareto_smooth(log_weights)[1]
+        if self.fitted:
+            attrs["proposal"] = self.kind.name
         stats = {name: trace[name] for name in ("lp", "accepted")}
         return Draws(self.density.to_draws(trace["point"]), stats, attrs)
-
-    def tail_index(self, log_weights: Array) -> float:
-        return pareto_smooth(log_weights)[1]
 
 
 def independence_mh(
     density: Density, rng: Generator, *, proposal: Distribution | None = None
 ) -> IndependenceMH:
-    """Independence sampling from a fitted Student-t proposal, or from the user's."""
-    chosen = fit_proposal(density, rng).mixture if proposal is None else proposal
-    return IndependenceMH(density, chosen)
+    """Independence sampling from a proposal fitted to the density, or from the user's."""
+    if proposal is not None:
+        return IndependenceMH(density, proposal)
+    fitted = density.tailored_proposal(rng) or fit_proposal(density, rng)
+    kernel = IndependenceMH(density, fitted.mixture)
+    kernel.fitted = fitted
+    return kernel

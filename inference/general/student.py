@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import lgamma
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -58,6 +59,12 @@ class Mixture:
     """Components whose weights sum to one."""
 
     components: tuple[Student, ...]
+
+    name: ClassVar[str] = "student_t"
+    burn_in: ClassVar[int] = 100
+    """The steps in which an independence sampler with this proposal forgets its start."""
+    harmless_weight: ClassVar[float] = 0.0
+    """Weights under this many times their mean are no sign of a missed tail."""
 
     def draw(self, n: int, rng: Generator) -> tuple[Array, Array]:
         """(n, dim) independent points, and the log density of each."""

@@ -7,6 +7,7 @@ The reweighting is bounded, so the tails stay the Student-t's where the polynomi
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from math import comb
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -16,14 +17,12 @@ from bayeszoo.models import Array
 
 from .density import Density, Mode
 from .fitting import run_pilot
-from .independence import IndependenceMH
 from .student import Mixture, Student
 from .weights import effective_size, normalise
 
 _DF = 4.0
 _MOST_TERMS = 170
 _POINTS_A_TERM = 10
-_HARMLESS_WEIGHT = 10.0  # times the mean
 # Bounds on the log of the reweighting. About one candidate in exp(_HIGHEST) is kept.
 _LOWEST, _HIGHEST = -2.5, 2.0
 
@@ -34,6 +33,10 @@ class Tilted(Mixture):
 
     degree: int
     coefficients: Array
+
+    name: ClassVar[str] = "tilted"
+    burn_in: ClassVar[int] = 25  # Nearly every proposal is accepted.
+    harmless_weight: ClassVar[float] = 10.0  # A Pareto fit would take ripples about 1 for a tail.
 
     def draw(self, n: int, rng: Generator) -> tuple[Array, Array]:
         (student,) = self.components
@@ -54,17 +57,6 @@ class Tilted(Mixture):
         base = self.components[0].weighted_logpdf(white)
         wanted = self.coefficients @ _monomials(white, self.degree)
         return base, np.clip(wanted - base, _LOWEST, _HIGHEST)
-
-
-class TiltedMH(IndependenceMH):
-    """Nearly every proposal is accepted, so a chain soon forgets its start."""
-
-    default_tune = 25
-
-    def tail_index(self, log_weights: Array) -> float:
-        """A Pareto fit ignores scale, and would take ripples about one for a tail."""
-        heaviest = normalise(log_weights).max() * log_weights.size
-        return -np.inf if heaviest < _HARMLESS_WEIGHT else super().tail_index(log_weights)
 
 
 def tilted_proposal(density: Density, mode: Mode, rng: Generator) -> Tilted | None:

@@ -1,15 +1,32 @@
 """The posterior of the hyperparameters with f integrated out."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.random import Generator
 
 from bayeszoo.models import Array
 
-from ..general import Density, Mode
+from ..general import (
+    Density,
+    FittedProposal,
+    Mode,
+    audited_efficiency,
+    fit_proposal,
+    tilted_proposal,
+)
 from ..kernel import Trace
 from .line import Line
 from .search import Search
 from .solvers import Solver
+
+# Below this share of effective proposals, independence MH starts to stick in the tails.
+LEAST_EFFICIENCY = 0.6
+_AUDIT = 600
+# With more hyperparameters, pilot runs cost more than a good proposal would save.
+_MOST_FOR_A_PILOT = 8
+# With fewer, a thin ridge where f interpolates the data can hold mass that no pilot finds.
+_ROWS_A_HYPERPARAMETER = 20
 
 
 class MarginalDensity(Density):
@@ -42,5 +59,28 @@ class MarginalDensity(Density):
         return self.hyperparameters.unconstrain(self.hyperparameters.centre)
 
     def modes(self, rng: Generator) -> list[Mode]:
-        self._modes = self._modes or Search(self.hyperparameters, self.logp_batch).modes(rng)
+        # One number is taken in every call, so later draws do not depend on who searched first.
+        own = np.random.default_rng(rng.integers(2**63))
+        self._modes = self._modes or Search(self.hyperparameters, self.logp_batch).modes(own)
         return self._modes
+
+    def may_be_regular(self, modes: list[Mode]) -> bool:
+        """Whether a proposal fitted around one mode is worth a try."""
+        hyper, rows = self.hyperparameters, len(self.solver.X)
+        values = hyper.constrain(modes[0].location[None])[0][0]
+        # Beside the noise floor, sigma has a cliff on one side and a long shelf on the other.
+        is_clear = hyper.noise(values, 100 * self.floor) == hyper.noise(values, self.floor)
+        is_small = hyper.dim <= min(_MOST_FOR_A_PILOT, rows / _ROWS_A_HYPERPARAMETER)
+        return len(modes) == 1 and bool(is_clear) and is_small
+
+    def tailored_proposal(self, rng: Generator) -> FittedProposal | None:
+        """The tilted one if it passes an audit, and else the usual one, audited too."""
+        modes = self.modes(rng)
+        if not self.may_be_regular(modes):
+            return None
+        if tilted := tilted_proposal(self, modes[0], rng):
+            efficiency = audited_efficiency(self, tilted, _AUDIT, rng)
+            if efficiency >= LEAST_EFFICIENCY:
+                return FittedProposal(tilted, efficiency, pareto_k=np.nan, n_modes=1)
+        fitted = fit_proposal(self, rng)
+        return replace(fitted, efficiency=audited_efficiency(self, fitted.mixture, _AUDIT, rng))

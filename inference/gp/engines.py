@@ -1,6 +1,6 @@
 """Picks the sampler for a Gaussian process, and predicts from its fit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,22 +11,14 @@ from scipy import special
 
 from bayeszoo.models import Array, GPClassificationSpec, GPRegressionSpec
 
-from ..engine import Engine
+from ..engine import Build, Engine
 from ..errors import Finding
-from ..general import (
-    IndependenceMH,
-    Mixture,
-    Mode,
-    TiltedMH,
-    audited_efficiency,
-    fit_proposal,
-    tilted_proposal,
-)
+from ..general import fit_proposal
 from ..kernel import Kernel
 from ..results import SAMPLE_DIMS, predictions
 from . import adequacy
 from .classification import ClassificationKernel
-from .density import MarginalDensity
+from .density import LEAST_EFFICIENCY, MarginalDensity
 from .hyperparameters import Hyperparameters
 from .line import Line, is_line
 from .prediction import conditional_draws, wave_draws, wave_regression_draws
@@ -35,14 +27,6 @@ from .solvers import ExactSolver, Solver, WaveSolver
 from .waves import Waves
 
 S = TypeVar("S", GPRegressionSpec, GPClassificationSpec)
-
-# Below this share of effective proposals, independence MH starts to stick in the tails.
-_LEAST_EFFICIENCY = 0.6
-_AUDIT = 600
-# With more hyperparameters, pilot runs cost more than a good proposal would save.
-_MOST_FOR_A_PILOT = 8
-# With fewer, a thin ridge where f interpolates the data can hold mass that no pilot finds.
-_ROWS_A_HYPERPARAMETER = 20
 
 
 class _ProcessEngine(Engine[S]):
@@ -80,6 +64,11 @@ class GPRegressionEngine(_ProcessEngine[GPRegressionSpec]):
         return self.hyperparameters.noise(values, self.spec.noise_floor)
 
     def density(self) -> MarginalDensity | None:
+        return self._density
+
+    @cached_property
+    def _density(self) -> MarginalDensity | None:
+        """Kept, since it remembers its modes."""
         spec = self.spec
         if spec.is_conjugate:
             return None
@@ -96,25 +85,14 @@ class GPRegressionEngine(_ProcessEngine[GPRegressionSpec]):
         modes = density.modes(rng)
         return SliceKernel(density, modes, fit_proposal(density, rng) if len(modes) > 1 else None)
 
-    def choose(self, rng: Generator) -> tuple[str, Kernel[Any]]:
+    def choose(self, build: Build) -> str:
         density = self.density()
         if density is None:
-            return "exact", self.kernel("exact", rng)
-        modes = density.modes(rng)
-        if len(modes) > 1:
-            return "gibbs", SliceKernel(density, modes, fit_proposal(density, rng))
-        if self._may_be_regular(modes[0]):
-            for kernel, proposal in _independence_samplers(density, modes[0], rng):
-                if audited_efficiency(density, proposal, _AUDIT, rng) >= _LEAST_EFFICIENCY:
-                    return "independence_mh", kernel
-        return "gibbs", SliceKernel(density, modes, None)
-
-    def _may_be_regular(self, mode: Mode) -> bool:
-        hyper, rows = self.hyperparameters, len(self.spec.table.X)
-        values = hyper.constrain(mode.location[None])[0][0]
-        # Beside the noise floor, sigma has a cliff on one side and a long shelf on the other.
-        is_clear = hyper.noise(values, 100 * self.spec.noise_floor) == self._noise(values)
-        return bool(is_clear) and hyper.dim <= min(_MOST_FOR_A_PILOT, rows / _ROWS_A_HYPERPARAMETER)
+            return "exact"
+        is_worth_a_try = density.may_be_regular(build("gibbs").modes)
+        if is_worth_a_try and build("independence_mh").fitted.efficiency >= LEAST_EFFICIENCY:
+            return "independence_mh"
+        return "gibbs"
 
     def measure(self, posterior: xr.Dataset) -> dict[str, float | str]:
         hyper = self.hyperparameters
@@ -225,16 +203,6 @@ class GPClassificationEngine(_ProcessEngine[GPClassificationSpec]):
         special.expit(probability, out=probability)
         coords = {"obs": labels, "class": list(spec.table.classes)}
         return _labelled(posterior, coords, {"probability": probability} | out)
-
-
-def _independence_samplers(
-    density: MarginalDensity, mode: Mode, rng: Generator
-) -> Iterator[tuple[IndependenceMH, Mixture]]:
-    """Each with its proposal, the quickest first. A mixture suits shapes that defeat the first."""
-    if tilted := tilted_proposal(density, mode, rng):
-        yield TiltedMH(density, tilted), tilted
-    mixture = fit_proposal(density, rng).mixture
-    yield IndependenceMH(density, mixture), mixture
 
 
 def _labelled(posterior: xr.Dataset, coords: dict[str, Any], flat: dict[str, Array]) -> xr.Dataset:

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from bayeszoo.models import Array, MixtureSpec, require_room
 
-from ..engine import Engine
+from ..engine import Build, Engine
 from ..errors import Finding
 from ..kernel import Kernel
 from ..results import SAMPLE_DIMS, predictions
@@ -98,10 +98,9 @@ class FiniteMixtureEngine(Engine[MixtureSpec]):
 class StickBreakingEngine(FiniteMixtureEngine):
     families = ("dpmm",)
 
-    def choose(self, rng: Generator) -> tuple[str, Kernel[Any]]:
+    def choose(self, build: Build) -> str:
         assert self.spec.sticks
-        method = "collapsed" if self.spec.sticks.is_cut_short else "gibbs"
-        return method, self.kernel(method, rng)
+        return "collapsed" if self.spec.sticks.is_cut_short else "gibbs"
 
     @classmethod
     def relabelled(cls, draws: xr.Dataset) -> xr.Dataset:

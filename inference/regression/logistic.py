@@ -1,5 +1,6 @@
 """Picks the sampler for a logistic regression, and predicts from its fit."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from scipy import special
 
 from bayeszoo.models import LogisticSpec
 
-from ..engine import Engine
-from ..general import Density, IndependenceMH, fit_proposal
+from ..engine import Build, Engine
+from ..general import Density
 from ..kernel import Kernel
 from ..results import predictions
 from .coefficients import predictor_draws
@@ -27,19 +28,23 @@ _ROWS_A_COEFFICIENT = 20
 class LogisticEngine(Engine[LogisticSpec]):
     families = ("logistic_regression",)
 
+    @cached_property
+    def _density(self) -> LogisticDensity:
+        return LogisticDensity(self.spec)
+
     def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
-        return PolyaGammaKernel(self.spec, LogisticDensity(self.spec))
+        return PolyaGammaKernel(self.spec, self._density)
 
     def density(self) -> Density | None:
-        return LogisticDensity(self.spec) if self.spec.is_smooth else None
+        return self._density if self.spec.is_smooth else None
 
-    def choose(self, rng: Generator) -> tuple[str, Kernel[Any]]:
-        density = LogisticDensity(self.spec)
-        if self.spec.is_smooth and len(density.design) >= _ROWS_A_COEFFICIENT * density.dim:
-            proposal = fit_proposal(density, rng)
-            if proposal.efficiency >= _LEAST_EFFICIENCY and proposal.pareto_k < _MOST_PARETO_K:
-                return "independence_mh", IndependenceMH(density, proposal.mixture)
-        return "gibbs", PolyaGammaKernel(self.spec, density)
+    def choose(self, build: Build) -> str:
+        rows, dim = len(self._density.design), self._density.dim
+        if self.spec.is_smooth and rows >= _ROWS_A_COEFFICIENT * dim:
+            fitted = build("independence_mh").fitted
+            if fitted.efficiency >= _LEAST_EFFICIENCY and fitted.pareto_k < _MOST_PARETO_K:
+                return "independence_mh"
+        return "gibbs"
 
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         rows, labels = self.spec.table.rows_to_predict(X)

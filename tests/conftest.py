@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,32 @@ gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+# Models that share kernels, by the words in the names of their tests' files and parameters.
+KERNEL_FAMILIES = {
+    "structured": {"structured", "hdp", "ddp", "hmm"},
+    "gp": {"gp"},
+    "mixtures": {"mixtures", "gmm", "dpmm", "pitman", "gda", "dirichlet"},
+    "factors": {"factors", "factor", "ppca", "ica"},
+    "regression": {"regression", "linear", "ridge", "lasso", "logistic"},
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes each family, so that its kernels compile once and its fits are shared."""
+    for item in items:
+        path, _, name = item.nodeid.partition("::")
+        for text in (path, name.partition("[")[2]):
+            words = set(re.findall("[a-z]+", text))
+            for family, own in KERNEL_FAMILIES.items():
+                if words & own and not item.get_closest_marker("xdist_group"):
+                    item.add_marker(pytest.mark.xdist_group(family))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries are imported by now, and need not be searched for garbage again.
 
 
 @pytest.fixture(autouse=True)
@@ -40,3 +67,22 @@ def reference_case():
         )
 
     return load
+
+
+@pytest.fixture
+def report_repeat(request):
+    """Call it with the reason when a "disagree" is given a second run, so that the run says so."""
+    return lambda reason: request.node.user_properties.append(("repeated", reason))
+
+
+def pytest_terminal_summary(terminalreporter):
+    repeats = [
+        f"{report.nodeid} ({outcome} on its repeat): {reason}"
+        for outcome in ("passed", "failed")
+        for report in terminalreporter.getreports(outcome)
+        for key, reason in report.user_properties
+        if key == "repeated"
+    ]
+    if repeats:
+        terminalreporter.section('repeated after "disagree"')
+        terminalreporter.line("\n".join(repeats))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -14,17 +15,16 @@ from bayeszoo.commands.building import parameters_of
 
 @dataclass(frozen=True)
 class Case:
-    """`quick` cases also run in `make test`. Each compiles PyMC's tools, so keep to one a family.
+    """`methods` are held to NUTS, and so is "auto". `quick` rows are compared in `make test` too.
 
-    `nuts` holds options that spare it a first run that is too short, or diverges. The methods in
-    `long` meet NUTS only in `make test-long`: another row of the family must hold them to it.
+    `nuts` holds options that spare it a first run that is too short, or diverges. After adding or
+    changing a row, run `make references ARGS=<row>`.
     """
 
     build: Callable
     methods: tuple[str, ...]
     quick: bool = False
     nuts: dict = field(default_factory=dict)
-    long: tuple[str, ...] = ()
 
 
 def data(name, target, columns=None, rows=slice(None)):
@@ -124,7 +124,6 @@ CASES = {
         ),
         # Logs of slopes near zero bend this posterior, beyond the reach of importance sampling.
         ("gibbs", "mh", "independence_mh"),
-        long=("mh", "independence_mh"),
     ),
     "ridge": Case(lambda: models.ridge_regression(*diabetes()), EVERY),
     "ridge-conjugate": Case(
@@ -133,10 +132,9 @@ CASES = {
     "ridge-wide": Case(
         lambda: models.ridge_regression(*wide(), sigma=pm.Gamma.dist(5, 4)),
         ("gibbs",),
-        long=("gibbs",),
     ),
     "lasso": Case(lambda: models.lasso_regression(*diabetes()), EVERY, quick=True),
-    "lasso-wide": Case(lambda: models.lasso_regression(*wide()), ("gibbs",), long=("gibbs",)),
+    "lasso-wide": Case(lambda: models.lasso_regression(*wide()), ("gibbs",)),
     "logistic": Case(
         lambda: models.logistic_regression(*data("pima", "diabetic", ["glucose", "bmi", "age"])),
         EVERY,
@@ -148,7 +146,6 @@ CASES = {
             *data("iris", "species", ["sepal_length", "petal_width"])
         ),
         GIBBS,
-        long=GIBBS,
     ),
     "gp": Case(lambda: models.gp_regression(*data("mcycle", "accel")), EVERY),
     "gp-fixed": Case(
@@ -205,6 +202,11 @@ CASES = {
         ("exact",),
     ),
 }
+
+
+@cache
+def built(name):
+    return CASES[name].build()
 
 
 def few(rows, features=1):

@@ -6,6 +6,7 @@ beside the source if that can be written, and else the user's cache folder.
 """
 
 import hashlib
+import inspect
 import logging
 import pickle
 import sys
@@ -21,12 +22,12 @@ import numba
 from numba.core.caching import FunctionCache, NullCache
 from numba.core.serialize import dumps
 
-from bayeszoo import models
+from bayeszoo.models import ZooModel
 
 
 def _stamp() -> bytes:
     digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
-    for package in (Path(models.__file__).parent, Path(__file__).parent.parent):
+    for package in (Path(inspect.getfile(ZooModel)).parent, Path(__file__).parent.parent):
         for path in sorted(package.rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.digest()

@@ -14,9 +14,9 @@ from numba.core.registry import CPUDispatcher
 from .cache import cache_for
 from .linking import LinkedHelper
 
-NOTICE = (
-    "Compiling bayeszoo's sampler code. This happens once for each kind of model, and can take "
-    "half a minute."
+_NOTICE = (
+    "Compiling bayeszoo's code for this model, which can take up to half a minute. This happens "
+    "once, and `bayeszoo warm` does it ahead of time."
 )
 _SHARED = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Left unset, these would be inherited from whichever caller happened to compile a helper first.
@@ -65,7 +65,7 @@ class _EntryCompiler(Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         if not _announced.is_set():
             _announced.set()
-            logging.getLogger("bayeszoo").warning(NOTICE)
+            logging.getLogger("bayeszoo.compiling").warning(_NOTICE)
         # Compiling makes millions of objects, and each collection would walk all of PyMC's too.
         was_collecting = gc.isenabled()
         gc.disable()

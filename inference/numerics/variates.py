@@ -17,14 +17,24 @@ from numpy.random import Generator, _generator
 _LIBRARY = ctypes.CDLL(_generator.__file__)
 
 
+def _bit_generator(context: Any, builder: Any, rng: Any) -> Any:
+    members = context.make_helper(builder, types.npy_rng, rng)
+    return context.make_helper(builder, types.npy_bitgen, members.bit_generator)
+
+
+def _next_double(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    bits = _bit_generator(context, builder, arguments[0])
+    kind = ir.FunctionType(ir.DoubleType(), [bits.state.type])
+    return builder.call(builder.inttoptr(bits.fnptr_next_double, kind.as_pointer()), [bits.state])
+
+
 def _routine(name: str) -> Callable[..., Any]:
     """Bound by name rather than address, since addresses differ from one process to the next."""
     address = ctypes.cast(getattr(_LIBRARY, f"random_{name}"), ctypes.c_void_p).value
     binding.add_symbol(f"bayeszoo_{name}", address)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rng = context.make_helper(builder, signature.args[0], arguments[0])
-        bits = context.make_helper(builder, types.npy_bitgen, rng.bit_generator)
+        bits = _bit_generator(context, builder, arguments[0])
         # NumPy's bitgen_t. Its last member, next_raw, is not read by these routines.
         members = [bits.state, bits.fnptr_next_uint64, bits.fnptr_next_uint32]
         members += [bits.fnptr_next_double, bits.fnptr_next_uint64]
@@ -47,7 +57,9 @@ def _with_shape(name: str) -> Any:
     return intrinsic(lambda _, rng, shape: (types.float64(rng, types.float64), generate))
 
 
-standard_uniform: Callable[[Generator], float] = _without_parameters("standard_uniform")
+standard_uniform: Callable[[Generator], float] = intrinsic(
+    lambda _, rng: (types.float64(rng), _next_double)
+)
 standard_normal: Callable[[Generator], float] = _without_parameters("standard_normal")
 standard_exponential: Callable[[Generator], float] = _without_parameters("standard_exponential")
 standard_gamma: Callable[[Generator, float], float] = _with_shape("standard_gamma")

@@ -25,9 +25,10 @@ def test_the_fault_is_caught(family, fault):
     ("family", "check"),
     [case(n, c) for n, f in FAMILIES.items() for c in CHECKS if f.initial or c != "geweke"],
 )
-def test_the_mended_sampler_passes(family, check):
+def test_the_mended_sampler_passes(family, check, report_repeat):
     found = verdict(family, None, check)
     if found == "disagree":
         # One in a hundred is a false alarm, from either side. Fresh runs of both decide.
+        report_repeat("The mended sampler was called wrong.")
         found = verdict(family, None, check, seed=2, size=4)
     assert found == "agree"

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bayeszoo.inference.numerics import lapack
+from bayeszoo.inference.compiled import jit
+from bayeszoo.inference.numerics import lapack, variates
 from bayeszoo.inference.numerics.bulk_random import fill_normal, new_key, uniform
 from bayeszoo.inference.numerics.elementary import exp_nonpositive
 from bayeszoo.inference.numerics.polya_gamma import inverse_gaussian, polya_gamma
@@ -117,3 +118,44 @@ def test_compiled_priors_equal_pymc_after_a_trip_to_another_process(dist):
     points = np.array([-1.0, 0.1, 0.7, 3.0])
     expected = pm.logp(dist, points).eval(mode="FAST_COMPILE")
     np.testing.assert_allclose([log_prior(table.rows[0], x) for x in points], expected, rtol=1e-6)
+
+
+@jit
+def each_variate(rng):
+    return (
+        variates.standard_uniform(rng),
+        variates.standard_normal(rng),
+        variates.standard_exponential(rng),
+        variates.standard_gamma(rng, 0.3),
+        variates.standard_gamma(rng, 7),
+    )
+
+
+@pytest.mark.both_stacks
+@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.MT19937, np.random.Philox])
+def test_variates_are_the_generators_own(bits):
+    ours, rng = np.random.Generator(bits(1)), np.random.Generator(bits(1))
+    for _ in range(2000):
+        expected = rng.random(), rng.standard_normal(), rng.standard_exponential()
+        assert each_variate(ours) == (*expected, rng.standard_gamma(0.3), rng.standard_gamma(7))
+
+
+@pytest.mark.both_stacks
+@given(*[st.integers(1, 9)] * 3)
+def test_blas_and_lapack_match_numpy(rows, columns, others):
+    rng = np.random.default_rng(rows)
+    A, B = rng.normal(size=(rows, columns)), rng.normal(size=(others, columns))
+    np.testing.assert_allclose(lapack.row_products(A, B), A @ B.T)
+    lapack.multiply(A, B[0], Ax := np.full(rows, np.nan))
+    np.testing.assert_allclose(Ax, A @ B[0])
+    lapack.multiply_transposed(A, Ax, back := np.full(columns, np.nan))
+    np.testing.assert_allclose(back, A.T @ Ax)
+    lapack.row_gram(A, upper := np.zeros((rows, rows)))
+    np.testing.assert_allclose(upper, np.triu(A @ A.T))
+    values = lapack.eigendecompose(vectors := A @ A.T)
+    np.testing.assert_allclose(vectors.T * values @ vectors, A @ A.T, atol=1e-12)
+
+
+def test_blas_refuses_a_layout_that_it_would_misread():
+    with pytest.raises(numba.TypingError):
+        lapack.multiply(np.ones((3, 2)).T, np.ones(3), np.ones(2))

@@ -70,7 +70,8 @@ def test_the_hamiltonian_move_is_right(monkeypatch, classes, separated, beta):
     """It is taken only with more coefficients than the oracle can follow, so it is forced here."""
     from bayeszoo.inference.regression import logistic_gibbs
 
-    monkeypatch.setattr(logistic_gibbs, "_SLICING", (0, 5))
+    monkeypatch.setattr(logistic_gibbs, "_LEAST_TO_GLIDE", 1)
+    monkeypatch.setattr(logistic_gibbs, "_SLICES_WITH_GLIDE", 0)
     test_matches_the_density("gibbs", classes, separated, beta)
 
 

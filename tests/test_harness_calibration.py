@@ -1,0 +1,48 @@
+"""Every Gibbs sampler on data simulated from its model, with no reference."""
+
+import os
+
+import pytest
+
+from bayeszoo.diagnostics import assert_agrees, geweke, sbc
+from zoo import CASES, SMALL, built
+
+LONG = bool(os.environ.get("BAYESZOO_LONG"))
+
+
+def test_every_family_with_a_gibbs_sampler_has_a_small_model():
+    offered = {built(name).spec.family for name in CASES if "gibbs" in built(name).methods}
+    assert offered == {build().spec.family for build in SMALL.values()}
+
+
+def checks_of(name):
+    """(check, method, simulations). About 5 / √simulations sd is the least bias that is seen.
+
+    A simulation of Geweke's test costs a quarter of one of SBC, so it supplies the power, and SBC
+    adds the start and the warm-up. But a GP or ICA searches for its modes whenever the data change,
+    which in Geweke's test is at every step.
+    """
+    if name.startswith(("gp", "ica")):
+        return [(sbc, "gibbs", 300), (geweke, "gibbs", 200)] if LONG else [(sbc, "gibbs", 150)]
+    sizes = (300, 1000) if LONG else (60, 400)
+    collapsed = [(sbc, "collapsed", 300 if LONG else 150)] * (name == "dpmm")
+    return [(sbc, "gibbs", sizes[0]), (geweke, "gibbs", sizes[1]), *collapsed]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "check", "method", "simulations"),
+    [(name, *check) for name in SMALL for check in checks_of(name)],
+)
+def test_passes_the_checks_that_simulate(name, check, method, simulations, report_repeat):
+    def run(seed, size):
+        options = {"tune": 100, "draws": 150} if check is sbc else {"steps": 5}
+        options |= {"simulations": size * simulations, "random_seed": seed}
+        return check(SMALL[name](), method, progressbar=False, **options)
+
+    result = run(1, 1)
+    if result.verdict == "disagree":
+        # One in a hundred is a false alarm. A fresh run of four times the size decides.
+        report_repeat(result.reason)
+        result = run(2, 4)
+    assert_agrees(result)

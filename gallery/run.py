@@ -35,6 +35,7 @@ ABSOLUTE_PATH = re.compile(
 )
 # Embedded images are full of slashes, and colour codes would hide the start of a path.
 NOT_TEXT = re.compile(r"base64,[A-Za-z0-9+/=\s]+|\x1b\[[0-9;]*m")
+COMPILING = re.compile(r"(Compiling bayeszoo's code .*\n)+")
 WARNING = re.compile(r"\w*Warning: .*")
 PROGRESS_BAR = re.compile(r"[━█]{3}|\r(?!\n)")
 VERDICT = re.compile(r"^(?:Samplers against NUTS: )?(agree|disagree|inconclusive)(?::|$)", re.M)
@@ -59,6 +60,13 @@ def execute(notebook: NotebookNode) -> None:
             store_widget_state=False,
             resources={"metadata": {"path": folder}},
         ).execute()
+    for cell in notebook.cells:
+        # Whether this appears depends on the cache, and not on the notebook.
+        cell.get("outputs", [])[:] = [
+            output
+            for output in cell.get("outputs", [])
+            if not COMPILING.fullmatch(output.get("text", ""))
+        ]
 
 
 def shift_seeds(notebook: NotebookNode, by: int) -> None:

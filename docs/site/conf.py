@@ -24,6 +24,7 @@ extensions = [
     "sphinx.ext.napoleon",
     "sphinx-mathjax-offline",
     "docstrings",
+    "downloads",
     "navigation",
     "source_links",
 ]

@@ -137,6 +137,16 @@ def predict(**options: Any) -> None:
 
 
 @main.command()
+@click.argument("models", nargs=-1, metavar="[MODEL]...")
+@plainly()
+def warm(models: tuple[str, ...]) -> None:
+    """Compile the samplers of each MODEL, or of all, so that a first fit need not wait."""
+    from .commands.warming import run_warm
+
+    run_warm(models)
+
+
+@main.command()
 @click.option(
     "--report",
     type=_OUTPUT,
@@ -147,7 +157,7 @@ def predict(**options: Any) -> None:
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @plainly()
 def demo(report: Path, seed: int) -> None:
-    """Fit bundled real data, and check each sampler against NUTS.
+    """Fit three real data sets, say what was found, and check each sampler against NUTS.
 
     Exits with 0 if all agree, 1 if any disagrees, and 3 if the check is inconclusive.
     """

@@ -97,20 +97,15 @@ def build(request: Request, source: Source) -> ZooModel:
     return model
 
 
+def example_arguments(family: str, rows: int, features: int) -> dict[str, Any]:
+    """Made-up data that suit the factory."""
+    X, two = np.random.default_rng(0).normal(size=(rows, features)), np.arange(rows) % 2
+    values = {"X": X, "x": [0, 1], "k": 2, "y": two, "groups": two, "times": two}
+    return {name: values[name] for name in parameters_of(family) if name in values}
+
+
 def example(family: str) -> ZooModel:
     """A tiny model with default priors, which knows its samplers."""
-    rng, parameters = np.random.default_rng(0), parameters_of(family)
-    two = np.arange(12) % 2
-    values = {
-        "X": rng.normal(size=(12, 3)),
-        "x": [0, 1],
-        "k": 2,
-        "y": two,
-        "groups": two,
-        "times": two,
-    }
     with warnings.catch_warnings(action="ignore", category=DataWarning):
-        model: ZooModel = getattr(models, family)(
-            **{n: values[n] for n in parameters if n in values}
-        )
+        model: ZooModel = getattr(models, family)(**example_arguments(family, 12, 3))
     return model

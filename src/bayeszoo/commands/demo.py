@@ -1,73 +1,162 @@
-"""The demo: real data, our samplers against NUTS, and a report."""
+"""The demo: for each of three real data sets, a picture, a finding and a verdict against NUTS."""
 
-import subprocess
-import sys
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import click
-import pandas as pd
+import numpy as np
+import xarray as xr
 
 from bayeszoo import models
-from bayeszoo.diagnostics import CheckResult, check, write_report
-from bayeszoo.inference import sample
+from bayeszoo.diagnostics import analysis_section, check, write_analyses
+from bayeszoo.inference import Fit, sample, to_tree
 from bayeszoo.models import ZooModel, datasets
 
+from .talking import say
+from .workers import on_all_cores
 
-def _galaxies() -> ZooModel:
-    return models.dpmm(datasets.load("galaxies"))
-
-
-def _compile_galaxies() -> None:
-    for method in ("gibbs", "nuts"):
-        sample(_galaxies(), method, draws=10, tune=10, cores=1, compute_convergence_checks=False)
-
-
-def _regressions() -> Iterator[tuple[str, ZooModel]]:
-    diabetes = datasets.load("diabetes")
-    y = diabetes.pop("progression")
-    yield "Diabetes progression: lasso", models.lasso_regression(diabetes, y)
-
-    pima = datasets.load("pima")
-    y = pima.pop("diabetic")
-    yield "Diabetes among Pima women: logistic", models.logistic_regression(pima, y)
+_TERMS = {
+    "90% interval": "The range, given in brackets, that holds the true value with probability 0.9, "
+    "if the model is right.",
+    "NUTS": "The No-U-Turn Sampler, PyMC's general method. It serves as the independent reference.",
+    "ESS": "Effective sample size: how many independent draws a sampler's draws are worth.",
+    "agree": "Both samplers found the same posterior, to within stated margins. That does not "
+    "show that the model suits the data.",
+}
 
 
-def _check_examples(seed: int) -> dict[str, CheckResult]:
-    results = {}
+@dataclass(frozen=True)
+class Example:
+    title: str
+    question: str
+    build: Callable[[], ZooModel]
+    finding: Callable[[ZooModel, Fit], str]
+    seed: int
 
-    def run(title: str, model: ZooModel, **arguments: Any) -> None:
-        click.echo(f"\n{title}\n{model}\n  sampling...", err=True)
-        results[title] = check(model, random_seed=seed, **arguments)
 
-    # Compiling uses one core, so another fills the mixture's caches while the regressions run.
-    # Any error there is met again, and shown, when the mixture's turn comes.
-    code = f"import {__name__} as demo; demo._compile_galaxies()"
-    silent = subprocess.DEVNULL
-    with subprocess.Popen([sys.executable, "-P", "-c", code], stdout=silent, stderr=silent):
-        for title, model in _regressions():
-            run(title, model)
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str
+    text: str
+    html: str
 
-    # To keep the demo short: compile one sampler, and start NUTS at the settings that `check`
-    # would otherwise reach after discarding two runs.
-    nuts = {"draws": 20_000, "target_accept": 0.95}
-    run("Galaxy velocities: DP mixture", _galaxies(), methods="gibbs", options={"nuts": nuts})
-    return results
+
+def _estimate(draws: xr.DataArray, style: str) -> str:
+    low, middle, high = (format(value, style) for value in np.quantile(draws, [0.05, 0.5, 0.95]))
+    return f"{middle} ({low} to {high})"
+
+
+def _geyser() -> ZooModel:
+    # With full covariances, compiling NUTS would take most of a minute.
+    return models.gmm(datasets.load("faithful"), 2, covariance="diag")
+
+
+def _geyser_finding(model: ZooModel, fit: Fit) -> str:
+    # Components are numbered by their mean of the first column, the eruption's length.
+    posterior = to_tree(fit)["posterior"].to_dataset()
+    short, long = (posterior.isel(component=k) for k in range(2))
+    minutes = [
+        _estimate(kind["mu"].sel(feature=name), style)
+        for kind in (short, long)
+        for name, style in (("eruptions", ".2f"), ("waiting", ".0f"))
+    ]
+    return (
+        f"Short eruptions make up {_estimate(short['weights'], '.0%')} of all. On average they "
+        f"last {minutes[0]} minutes, and the next comes {minutes[1]} minutes later. Long ones "
+        f"last {minutes[2]} minutes, and the wait after them is {minutes[3]} minutes."
+    )
+
+
+def _progression() -> ZooModel:
+    X = datasets.load("diabetes")
+    return models.lasso_regression(X, X.pop("progression"))
+
+
+def _progression_finding(model: ZooModel, fit: Fit) -> str:
+    spread = datasets.load("diabetes").std().to_xarray().rename(index="feature")
+    effects = to_tree(fit)["posterior/beta"] * spread
+    low, high = effects.quantile([0.05, 0.95], ("chain", "draw")).values
+    clear = effects["feature"].values[low * high > 0]
+    return (
+        f"Of the {len(low)} measurements, {len(clear)} have an effect whose interval excludes "
+        f"zero: {', '.join(clear)}. With the others held fixed, a body mass index (bmi) one "
+        f"standard deviation higher goes with {_estimate(effects.sel(feature='bmi'), '.0f')} "
+        "more points of disease progression."
+    )
+
+
+def _risk() -> ZooModel:
+    X = datasets.load("pima")
+    return models.logistic_regression(X, X.pop("diabetic"))
+
+
+def _risk_finding(model: ZooModel, fit: Fit) -> str:
+    beta = to_tree(fit)["posterior/beta"]
+    glucose, age = (np.exp(10 * beta.sel(feature=name)) for name in ("glucose", "age"))
+    return (
+        "With the other measurements held fixed, 10 units more plasma glucose go with odds of "
+        f"diabetes that are {_estimate(glucose, '.2f')} times as high. For ten years of age, the "
+        f"factor is {_estimate(age, '.2f')}."
+    )
+
+
+def _examples(seed: int) -> list[Example]:
+    """The slowest is first."""
+    return [
+        Example(
+            "Old Faithful: a mixture of two Gaussians",
+            "How do the geyser's short and long eruptions differ?",
+            _geyser, _geyser_finding, seed,
+        ),
+        Example(
+            "Diabetes progression: lasso regression",
+            "Which of a patient's measurements predict the course of the disease a year later?",
+            _progression, _progression_finding, seed,
+        ),
+        Example(
+            "Diabetes among Pima women: logistic regression",
+            "How does the risk of diabetes rise with blood glucose and with age?",
+            _risk, _risk_finding, seed,
+        ),
+    ]  # fmt: skip
+
+
+def _analyse(example: Example) -> Outcome:
+    # Another process has the next core, so each sampler is timed on one.
+    model, options = example.build(), {"random_seed": example.seed, "cores": 1}
+    fit = sample(model, progressbar=False, **options)
+    method, finding = to_tree(fit)["posterior"].attrs["method"], example.finding(model, fit)
+    result = check(model, method, **options)
+    ours, theirs = result.table.loc[[method, "nuts"], "ess_per_second"]
+    verdict = (
+        f"{result.verdict}. {result.comparisons[method].reason} Our sampler ({method}) gave "
+        f"{ours:,.0f} ESS a second, and NUTS gave {theirs:,.0f}."
+    )
+    lines = {"Question": example.question, "Found": finding, "Verdict": verdict}
+    html = analysis_section(example.title, example.question, finding, model, fit, result)
+    return Outcome(result.verdict, f"\n{example.title}\n{_listed(lines)}", html)
+
+
+def _listed(entries: dict[str, str]) -> str:
+    return "\n".join(
+        textwrap.fill(text, 100, initial_indent=f"  {name:14}", subsequent_indent=" " * 16)
+        for name, text in entries.items()
+    )
 
 
 def run_demo(report: Path, seed: int) -> set[str]:
-    """Print a table of verdicts and the report's path, and return the verdicts."""
-    click.echo("The first run compiles the samplers, which takes most of its time.", err=True)
-    results = _check_examples(seed)
-
-    table = pd.concat({title: result.table for title, result in results.items()})
-    shown = table[["verdict", "ess", "ess_per_second"]].rename_axis([None, None])
-    shown.columns = ["verdict", "ESS", "ESS per second"]
-    click.echo("\n" + shown.to_string(float_format="{:,.0f}".format))
-    for title, result in results.items():
-        for method, comparison in result.comparisons.items():
-            if comparison.verdict != "agree":
-                click.echo(f"\n{title}, {method}: {comparison.reason}")
-    click.echo(f"\nReport: {write_report(report, results).resolve()}")
-    return {result.verdict for result in results.values()}
+    """Print each finding and verdict, write the report, and return the verdicts."""
+    say(
+        "Fitting three data sets, and checking each fit against NUTS. The first run takes a minute "
+        "or two, since the samplers are compiled. That happens once.",
+        err=True,
+    )
+    examples, outcomes = _examples(seed), {}
+    for example, outcome in on_all_cores(_analyse, examples):
+        outcomes[example] = outcome
+        say(outcome.text)
+    say(f"\nTerms\n{_listed(_TERMS)}")
+    path = write_analyses(report, [outcomes[example].html for example in examples], _TERMS)
+    say(f"\nThe pictures are in the report: {path.resolve()}")
+    return {outcome.verdict for outcome in outcomes.values()}

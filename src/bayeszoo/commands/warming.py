@@ -1,0 +1,54 @@
+"""`bayeszoo warm`: compile ahead of first use, by fitting small examples."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bayeszoo import models
+from bayeszoo.inference import ENGINES, clusters, predict, sample, summary
+from bayeszoo.models import ZooModel
+
+from .building import example_arguments, parameters_of
+from .talking import say
+from .workers import on_all_cores
+
+# Rows and features. Samplers take other paths on one feature, on many, and on many rows.
+_SHAPES = ((70, 1), (70, 9))
+_TALL_SHAPE = (600, 2)
+
+
+def run_warm(families: Sequence[str]) -> None:
+    # Models of one folder share kernels, so one process takes them all.
+    groups: dict[str, list[str]] = {}
+    for family in dict.fromkeys(families or sorted(ENGINES)):
+        parameters_of(family)  # Refuses an unknown name before any work starts.
+        groups.setdefault(ENGINES[family].__module__.rpartition(".")[0], []).append(family)
+    say("Compiling whatever is not compiled yet. This happens once.", err=True)
+    for group, _ in on_all_cores(_warm, sorted(groups.values(), key=len, reverse=True)):
+        say(f"Ready: {', '.join(group)}")
+
+
+def _warm(families: Sequence[str]) -> None:
+    warnings.simplefilter("ignore")  # Nobody reads these fits.
+    for family in families:
+        for model in _examples(family):
+            for method in (*model.spec.samplers, "auto"):
+                fit = sample(model, method, draws=10, tune=10, random_seed=0, progressbar=False)
+                summary(fit)
+                predict(model, fit, random_seed=0)
+            if "component" in fit.posterior.dims or "state" in fit.posterior.dims:
+                clusters(model, fit, random_seed=0)
+
+
+def _examples(family: str) -> Iterator[ZooModel]:
+    factory, parameters = getattr(models, family), parameters_of(family)
+    shapes = _SHAPES if "X" in parameters else _SHAPES[:1]
+    if family in ("ppca", "factor_analysis", "ica"):  # They need more features than factors.
+        shapes = _SHAPES[1:]
+    for shape in (*shapes, _TALL_SHAPE) if family == "logistic_regression" else shapes:
+        yield factory(**example_arguments(family, *shape))
+    if "sequences" in parameters:  # These model a missing value, with code of its own.
+        arguments = example_arguments(family, *_SHAPES[1])
+        arguments["X"][0, 0] = np.nan
+        yield factory(**arguments)

@@ -9,35 +9,40 @@ ARGS ?=
 
 BIN := $(VENV)/bin
 VERSION := import sys; print("%d.%d" % sys.version_info[:2])
-# These two are expanded inside a recipe, once the environment exists.
-CONSTRAINTS = constraints/python-$(if $(filter 3.11,$(shell "$(BIN)/python" -c '$(VERSION)')),3.11,3.12).txt
+# These are expanded inside a recipe, once the environment exists.
+HAS_PYMC_5 = $(filter 3.11,$(shell "$(BIN)/python" -c '$(VERSION)'))
+CONSTRAINTS = constraints/python-$(if $(HAS_PYMC_5),3.11,3.12).txt
 # pip compiles bytecode by default. Without it, importing PyMC can be several times slower.
 INSTALL = $(if $(UV),"$(UV)" pip install --python "$(BIN)/python" --compile-bytecode,"$(BIN)/python" -m pip install)
 
-.PHONY: help demo test test-all test-long lint gallery site bench environment
+.PHONY: help demo test test-all test-long references lint gallery site bench environment
 .NOTPARALLEL:
 
 help:
-	@echo "make demo      fit real data, and check the samplers against NUTS"
-	@echo "make test      the quick test suite"
-	@echo "make test-all  the statistical tests too"
-	@echo "make test-long calibrate the verdict, and run the model harness at full length"
-	@echo "make lint      ruff and mypy"
-	@echo "make gallery   execute the notebooks"
-	@echo "make site      build the manual, gallery and API reference into build/site"
-	@echo "make bench     measure speed"
+	@echo "make demo       fit real data, and check the samplers against NUTS"
+	@echo "make test       the quick test suite"
+	@echo "make test-all   the statistical tests too"
+	@echo "make test-long  calibrate the verdict, and run the model harness at full length"
+	@echo "make references run NUTS again for the harness; ARGS names the rows"
+	@echo "make lint       ruff and mypy"
+	@echo "make gallery    execute the notebooks"
+	@echo "make site       build the manual, gallery and API reference into build/site"
+	@echo "make bench      measure speed"
 
 demo: $(VENV)/.installed-base
 	"$(BIN)/bayeszoo" demo $(ARGS)
 
 test: $(VENV)/.installed-test
-	"$(BIN)/python" -m pytest -m "not slow" -n 2 $(ARGS)
+	"$(BIN)/python" -m pytest -m "not slow$(if $(HAS_PYMC_5), and both_stacks)" -n 2 $(ARGS)
 
 test-all: $(VENV)/.installed-test
 	"$(BIN)/python" -m pytest -m "not long" -n 2 $(ARGS)
 
 test-long: $(VENV)/.installed-test
-	BAYESZOO_LONG=1 "$(BIN)/python" -m pytest -n 2 -k "long or test_harness" $(ARGS)
+	BAYESZOO_LONG=1 "$(BIN)/python" -m pytest -n 2 -m "long or grows" $(ARGS)
+
+references: $(VENV)/.installed-test
+	"$(BIN)/python" tests/nuts_references.py $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" check
@@ -56,8 +61,8 @@ bench: $(VENV)/.installed-base
 	"$(BIN)/python" benchmarks/run.py $(ARGS)
 
 # Two test workers fill two cores; BLAS threads on top of them only compete.
-test test-all test-long: export OMP_NUM_THREADS ?= 1
-test test-all test-long: export OPENBLAS_NUM_THREADS ?= 1
+test test-all test-long references: export OMP_NUM_THREADS ?= 1
+test test-all test-long references: export OPENBLAS_NUM_THREADS ?= 1
 
 # One stamp for each extra in pyproject.toml, present only after an installation that succeeded.
 $(VENV)/.installed-%: pyproject.toml $(wildcard constraints/*.txt) | environment

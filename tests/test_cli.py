@@ -18,6 +18,8 @@ from bayeszoo.commands.cells import typed
 from bayeszoo.commands.reading import Source, read_cells
 from bayeszoo.inference import ENGINES
 
+pytestmark = pytest.mark.both_stacks
+
 TABLE = pd.DataFrame(
     {
         "größe": [1250.5, 980.25, 1710.0, 1422.75, 1105.5, 2050.25],

@@ -44,6 +44,8 @@ def run_page(page):
         if language == "python":
             # Blank lines make a traceback give the page's own line numbers.
             run_python("\n" * text.count("\n", 0, block.start(2)) + code, str(page), namespace)
+        elif language == "sh" and "pip install" in code:
+            assert page.name == "README.md", "CI follows the README's installation, and no other"
         elif language == "sh":
             run_shell(code)
         else:

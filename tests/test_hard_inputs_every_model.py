@@ -16,7 +16,7 @@ from bayeszoo.inference import ENGINES, SamplingError, to_tree
 from oracles import assert_mean, quiet
 from zoo import RESPONSES, built_from, table_for
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayeszoo.DataWarning")
+pytestmark = [pytest.mark.both_stacks, pytest.mark.filterwarnings("ignore::bayeszoo.DataWarning")]
 FAMILIES = sorted(ENGINES)
 WITH_X = [family for family in FAMILIES if "X" in parameters_of(family)]
 every, every_with_x = (pytest.mark.parametrize("family", names) for names in (FAMILIES, WITH_X))

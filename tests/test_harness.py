@@ -21,6 +21,8 @@ from bayeszoo.inference.engine import ENGINES
 from oracles import quiet
 from zoo import CASES, GENERAL, built, built_from, table_for
 
+pytestmark = pytest.mark.both_stacks
+
 LONG = bool(os.environ.get("BAYESZOO_LONG"))
 SIZE = {"draws": 60, "tune": 20, "chains": 2}
 
@@ -67,6 +69,7 @@ def test_a_seed_fixes_the_draws_however_chains_are_run(name, method):
     assert not first.equals(run(random_seed=2))
 
 
+@pytest.mark.grows
 @cases
 def test_pymc_and_arviz_work_on_our_model_and_fit(name):
     model, fit = built(name), fitted(name).copy()

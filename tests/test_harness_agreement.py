@@ -68,6 +68,13 @@ def test_every_method_of_every_family_has_a_row():
     assert {path.stem for path in nuts_references.FOLDER.iterdir()} == set(CASES)
 
 
+@pytest.mark.both_stacks
+@pytest.mark.parametrize("name", CASES)
+def test_pymc_declares_the_model_that_the_reference_was_drawn_from(name):
+    assert nuts_references.load(name).attrs["ess"] >= nuts_references.LEAST_ESS
+
+
+@pytest.mark.grows
 @pytest.mark.parametrize(
     ("name", "method"),
     [pytest.param(n, m, marks=speed(n)) for n in CASES for m in (*CASES[n].methods, "auto")],

@@ -30,6 +30,7 @@ def checks_of(name):
 
 
 @pytest.mark.slow
+@pytest.mark.grows
 @pytest.mark.parametrize(
     ("name", "check", "method", "simulations"),
     [(name, *check) for name in SMALL for check in checks_of(name)],

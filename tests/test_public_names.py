@@ -9,6 +9,8 @@ import pytest
 
 import bayeszoo as bz
 
+pytestmark = pytest.mark.both_stacks
+
 RELEASED = json.loads((Path(__file__).parent / "saved" / "names.json").read_text())
 
 

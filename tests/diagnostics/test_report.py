@@ -6,6 +6,8 @@ import pytest
 
 import bayeszoo as bz
 
+pytestmark = pytest.mark.both_stacks
+
 NAME = r"<b>cost</b> $\x_$"
 
 

@@ -113,6 +113,7 @@ def test_nan_and_refusals_are_never_dropped_in_silence():
         sbc(coin(), "gibs", **QUIET)
 
 
+@pytest.mark.both_stacks
 def test_data_scaled_priors_stay_fixed_and_the_model_unchanged():
     model = bz.models.linear_regression(*diabetes())
     other = Joint(model).given({"y": 1e3 * diabetes()[1].to_numpy()})
@@ -121,6 +122,7 @@ def test_data_scaled_priors_stay_fixed_and_the_model_unchanged():
     assert not model.is_stale
 
 
+@pytest.mark.both_stacks
 def test_a_users_model_with_data_and_an_initial_value():
     with pm.Model() as model:
         x, y = pm.Data("x", [0.0, 1.0, 2.0]), pm.Data("y_data", [0.1, 0.9, 2.2])
@@ -164,6 +166,7 @@ def with_extra(add):
         ),
     ],
 )
+@pytest.mark.both_stacks
 def test_what_cannot_be_simulated_is_refused(check, build, message):
     with pytest.raises(SamplingError, match=message):
         check(build(), "gibbs", simulations=50, **QUIET)

@@ -5,6 +5,8 @@ import xarray as xr
 
 import bayeszoo as bz
 
+pytestmark = pytest.mark.both_stacks
+
 
 def kinds(values, stats=None, **attrs):
     groups = {"posterior": xr.Dataset({"x": (("chain", "draw"), values)}, attrs=attrs)}

@@ -10,6 +10,8 @@ import faults
 from bayeszoo.inference import SamplingError, gibbs, to_tree
 from oracles import assert_mean, quiet
 
+pytestmark = pytest.mark.both_stacks
+
 
 @pytest.fixture(scope="module")
 def model():

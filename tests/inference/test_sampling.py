@@ -14,6 +14,8 @@ from bayeszoo.inference.regression.spectral import SpectralKernel
 from oracles import assert_mean, quiet
 from zoo import CASES, diabetes
 
+pytestmark = pytest.mark.both_stacks
+
 
 @pytest.fixture
 def model():

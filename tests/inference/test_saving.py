@@ -20,6 +20,8 @@ from bayeszoo.inference import ENGINES, to_tree
 from oracles import quiet
 from zoo import diabetes, wavy
 
+pytestmark = pytest.mark.both_stacks
+
 SAVED = Path(__file__).parents[1] / "saved"
 RELEASED = json.loads((SAVED / "names.json").read_text())["bayeszoo.models"]
 

@@ -7,6 +7,8 @@ import sklearn.datasets
 
 from bayeszoo.models import datasets
 
+pytestmark = pytest.mark.both_stacks
+
 SHAPES = {
     "breast_cancer": (569, 31),
     "diabetes": (442, 11),

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 import bayeszoo as bz
 from bayeszoo.models.data import read_table
 
+pytestmark = pytest.mark.both_stacks
+
 
 @pytest.fixture
 def frame():

@@ -20,6 +20,8 @@ from bayeszoo.models import (
 from enumeration import partitions, process
 from oracles import assert_mean
 
+pytestmark = pytest.mark.both_stacks
+
 X = np.random.default_rng(0).normal(size=(10, 3))
 PSI = np.array([[3, 1, 0.5], [1, 6, -1], [0.5, -1, 2]])
 

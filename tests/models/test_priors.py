@@ -6,6 +6,8 @@ import bayeszoo as bz
 from bayeszoo.models import GaussianBasis, PolynomialBasis, linear_regression, ridge_regression
 from zoo import diabetes, separated, wide
 
+pytestmark = pytest.mark.both_stacks
+
 
 @pytest.mark.parametrize(
     ("priors", "message"),

@@ -12,6 +12,8 @@ from bayeszoo.inference.general import METHODS, target
 
 from .toys import assert_mean
 
+pytestmark = pytest.mark.both_stacks
+
 Y = np.array([0.5, -1.0, 2.0])
 
 

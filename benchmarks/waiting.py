@@ -9,7 +9,7 @@ import time
 
 from speed import claim_memory
 
-WARM_ROUNDS = 5
+WARM_ROUNDS = 3
 BASELINE = "import pymc, arviz"
 MODELS = {
     "Linear, diabetes": ("diabetes", "linear_regression(X, X.pop('progression'))"),
@@ -18,7 +18,12 @@ MODELS = {
     "GMM, faithful": ("faithful", "gmm(X, 2)"),
     "DP mixture, galaxies": ("galaxies", "dpmm(X)"),
     "GP regression, mcycle": ("mcycle", "gp_regression(X, X.pop('accel'))"),
+    "GP classifier, 40 rows of pima": (
+        "pima",
+        "gp_classification(X[['glucose', 'bmi']][:40], X['diabetic'][:40])",
+    ),
     "Factor analysis, wine": ("wine", "factor_analysis(X.iloc[:, :-1], 2)"),
+    "ICA, iris": ("iris", "ica(X.iloc[:, :-1], 2)"),
     "HMM, faithful": ("faithful", "hmm(X, 2)"),
 }
 SCRIPT = """

@@ -2,6 +2,7 @@
 
 Cell tags: the figure of a "thumbnail" cell goes to thumbnails/, and that of a "readme" cell to
 thumbnails/readme.png. A verdict must be "disagree" in a "disagrees" cell, and "agree" elsewhere.
+A "slow" cell compiles NUTS for a model that the test harness holds to stored draws of it.
 """
 
 import argparse
@@ -44,7 +45,7 @@ REMARKS = re.compile(r"Samplers against NUTS: agree\n\n(?:.+\n)+\n(?s:(.+))")
 SEED = re.compile(r'(?<=random_seed=)\d+|(?<="random_seed": )\d+')
 
 
-def execute(notebook: NotebookNode) -> None:
+def execute(notebook: NotebookNode, *, quick: bool) -> None:
     """Replace the outputs, running in an empty folder so that saved files are thrown away."""
     for cell in notebook.cells:
         cell.metadata.pop("execution", None)
@@ -56,6 +57,7 @@ def execute(notebook: NotebookNode) -> None:
             config=Config({"KernelManager": sockets}),
             kernel_name="python3",
             timeout=CELL_TIMEOUT_SECONDS,
+            skip_cells_with_tag="slow" if quick else "skip-execution",
             record_timing=False,
             store_widget_state=False,
             resources={"metadata": {"path": folder}},
@@ -142,7 +144,7 @@ def clocks() -> tuple[float, float]:
     return time.perf_counter(), times.children_user + times.children_system
 
 
-def run(path: Path, *, write: bool, reseed: int) -> list[str]:
+def run(path: Path, *, write: bool, reseed: int, quick: bool) -> list[str]:
     """Execute one notebook, and print and return its problems. One with any is never written."""
     notebook = nbformat.read(path, as_version=4)
     # Stored outputs are what readers see, so they meet the same rules unless they are replaced.
@@ -150,7 +152,7 @@ def run(path: Path, *, write: bool, reseed: int) -> list[str]:
     shift_seeds(notebook, reseed)
     started = clocks()
     try:
-        execute(notebook)
+        execute(notebook, quick=quick)
         problems.extend(problems_in(notebook))
     except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
         problems.append(str(error))
@@ -167,12 +169,12 @@ def run(path: Path, *, write: bool, reseed: int) -> list[str]:
     return problems
 
 
-def has_failed(path: Path, *, write: bool, reseed: int) -> bool:
-    problems = run(path, write=write, reseed=reseed)
+def has_failed(path: Path, *, write: bool, reseed: int, quick: bool) -> bool:
+    problems = run(path, write=write, reseed=reseed, quick=quick)
     # One comparison in 100 is a false alarm, and the gallery makes dozens. A real fault comes back.
     if not write and problems and all(re.match(r"cell \d+ says disagree", p) for p in problems):
         print(f"{path.name}: repeating once, with new seeds", flush=True)
-        problems = run(path, write=False, reseed=reseed + 1)
+        problems = run(path, write=False, reseed=reseed + 1, quick=quick)
     return bool(problems)
 
 
@@ -181,7 +183,9 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("notebooks", nargs="*", type=Path, help="default: the whole gallery")
-    parser.add_argument("--write", action="store_true", help="store the outputs and thumbnails")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--write", action="store_true", help="store the outputs and thumbnails")
+    mode.add_argument("--quick", action="store_true", help='leave out the cells tagged "slow"')
     parser.add_argument("--reseed", type=int, default=0, metavar="N", help="add N to random_seed")
     arguments = parser.parse_args()
     paths = arguments.notebooks or sorted(Path(__file__).parent.glob("*.ipynb"))
@@ -192,7 +196,9 @@ def main() -> int:
 
     # Stored outputs show timings, so writing runs one at a time.
     with ProcessPoolExecutor(1 if arguments.write else 2) as pool:
-        attempt = partial(has_failed, write=arguments.write, reseed=arguments.reseed)
+        attempt = partial(
+            has_failed, write=arguments.write, reseed=arguments.reseed, quick=arguments.quick
+        )
         return int(any(list(pool.map(attempt, paths))))
 
 

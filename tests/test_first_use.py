@@ -46,7 +46,8 @@ def test_warming_compiles_what_the_rows_of_the_harness_need(family, signatures_o
             bz.summary(fit)
             bz.predict(model, fit)
 
-    assert not signatures_of(use) - signatures_of(lambda: warming._warm([family]))
+    missed = signatures_of(use) - signatures_of(lambda: warming._warm([family]))
+    assert not [signature[:2] for signature in missed]
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,12 @@ def invariant(family, frame, rows, seed, gain=1.0):
     return found["f" if "f" in found and "probability" not in found else "probability"].values
 
 
+@cache
+def unchanged(family):
+    frame = table_for(family)[0]
+    return invariant(family, frame, frame[:2], 1)
+
+
 @pytest.mark.slow
 @every_with_x
 @settings(max_examples=3)
@@ -48,7 +55,7 @@ def test_units_and_the_order_of_rows_and_columns_change_no_prediction(family, un
     other = frame.assign(**features(frame) * units[0] + units[1]).iloc[:, ::-1]
     shuffled = other if "sequences" in frame else other.iloc[rng.permutation(len(frame))]
     changed = invariant(family, shuffled, other[:2], seed, units[0])
-    assert_mean(changed - invariant(family, frame, frame[:2], 1), 0)
+    assert_mean(changed - unchanged(family), 0)
 
 
 @every_with_x

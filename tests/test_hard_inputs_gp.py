@@ -23,6 +23,7 @@ def predicted(model, X=None, draws=30):
     return bz.predict(model, fit, X, random_seed=1)["f"]
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize(
     ("features", "options"),

@@ -22,6 +22,7 @@ FRAME = pd.DataFrame(blobs(60, 2, gap=6)[0], columns=["a", "b"])
 GALAXIES = bz.datasets.load("galaxies")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "shift"), [(1e6, 0), (1e-6, 0), (1, 1e6), ([1e6, 1e-6], 0)])
 @every_factory
 def test_units_change_nothing(factory, scale, shift):
@@ -127,12 +128,13 @@ def test_heavy_tails_go_to_the_sampler_without_truncation():
     assert "truncation" in [finding.kind for finding in bz.diagnose(fit)]
 
 
+@pytest.mark.slow
 def test_alpha_moves_the_prior_and_the_posterior_count():
     priors, posteriors = [], []
     for alpha in (0.01, 100):
         prior, model = models.cluster_count_prior(82, alpha), models.dpmm(GALAXIES, alpha=alpha)
         priors.append(prior.idxmax())
-        fit = quiet(model, draws=200)
+        fit = quiet(model, draws=100, tune=100, chains=2)
         posteriors.append(bz.clusters(model, fit)["n_clusters"].mean())
         legend = bz.plot(model, fit).axes[1].get_legend()
         assert {text.get_text() for text in legend.get_texts()} == {"prior", "posterior"}

@@ -74,7 +74,7 @@ def test_a_seed_fixes_the_draws_however_chains_are_run(name, method):
 def test_pymc_and_arviz_work_on_our_model_and_fit(name):
     model, fit = built(name), fitted(name).copy()
     # PyTensor's default compiler is slow, so it gets every row in the long run alone.
-    mode = {} if LONG or CASES[name].quick else {"mode": "FAST_COMPILE"}
+    mode = {} if LONG or name == "logistic" else {"mode": "FAST_COMPILE"}
 
     def run(tool, *arguments, **options):
         return tool(*arguments, model=model, compile_kwargs=mode.copy(), **options)
@@ -93,7 +93,7 @@ def test_pymc_and_arviz_work_on_our_model_and_fit(name):
     assert not model.is_stale
 
 
-@pytest.mark.parametrize("name", CASES)
+@cases
 def test_a_saved_fit_comes_back_whole_and_predicts_alike(name, tmp_path):
     model, fit = built(name), fitted(name)
     again, refit = bz.load(bz.save(tmp_path / "fit.nc", model, fit))

@@ -2,6 +2,7 @@
 
 import os
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
@@ -10,18 +11,19 @@ import xarray as xr
 import bayeszoo as bz
 import nuts_references
 from bayeszoo.diagnostics.sizing import Budget, run_to_size
-from bayeszoo.inference import ENGINES, to_tree
+from bayeszoo.inference import ENGINES, automatic_method, to_tree
 from bayeszoo.inference.stacks import IS_PYMC_5
-from zoo import CASES, built, diabetes
+from zoo import CASES, GENERAL, built, diabetes
 
 # The long run asks for more of the samplers, and has other seeds.
 LONG = bool(os.environ.get("BAYESZOO_LONG"))
 BUDGET = Budget(ess=8000 if LONG else 4000, max_draws=25_000, max_thin=40, max_seconds=300)
 SEED = 3 if LONG else 1
+COMPARED = {}
 
 
-def speed(name):
-    return [] if CASES[name].quick else [pytest.mark.slow]
+def speed(name, method):
+    return [] if CASES[name].quick and method not in GENERAL else [pytest.mark.slow]
 
 
 def assert_has_the_form_of_nuts(fit, name):
@@ -34,6 +36,12 @@ def assert_has_the_form_of_nuts(fit, name):
     if tree.attrs["method"] == "collapsed":  # Its clusters may outgrow the truncation.
         first |= {dim: slice(form.sizes[dim]) for dim in ("component", "stick")}
     xr.testing.assert_equal(xr.zeros_like(tree["posterior"].to_dataset().isel(first)), form)
+
+
+def assert_serves_arviz(fit, path):
+    assert np.isfinite(bz.summary(fit)["mean"]).all()
+    fit.to_netcdf(path)
+    assert az.from_netcdf(path).posterior.equals(fit.posterior)
 
 
 def against_stored(fit, name):
@@ -77,21 +85,19 @@ def test_pymc_declares_the_model_that_the_reference_was_drawn_from(name):
 @pytest.mark.grows
 @pytest.mark.parametrize(
     ("name", "method"),
-    [pytest.param(n, m, marks=speed(n)) for n in CASES for m in (*CASES[n].methods, "auto")],
+    [pytest.param(n, m, marks=speed(n, m)) for n in CASES for m in (*CASES[n].methods, "auto")],
 )
 def test_agrees_with_nuts(name, method, report_repeat, tmp_path):
-    options = {"progressbar": False, "cores": 1}
-    fit = run_to_size(built(name), method, BUDGET, np.random.default_rng(SEED), options).fit
-    comparison = decided(against_stored(fit, name), name, method, report_repeat)
-    assert comparison.verdict == "agree", comparison.reason
-
-    assert_has_the_form_of_nuts(fit, name)
-    assert fit.posterior.attrs["method"] in (built(name).methods if method == "auto" else [method])
-    short = fit.isel(draw=slice(100))
-    assert np.isfinite(bz.summary(short)["mean"]).all()
-    short.to_netcdf(tmp_path / "fit.nc")
-    saved = xr.load_dataset(tmp_path / "fit.nc", group="posterior", engine="h5netcdf")
-    assert saved.equals(to_tree(short)["posterior"].to_dataset())
+    # Auto gives the very draws of the method that it names, as test_harness.py shows.
+    method = automatic_method(built(name), SEED) if method == "auto" else method
+    if (name, method) not in COMPARED:
+        options = {"progressbar": False, "cores": 1}
+        fit = run_to_size(built(name), method, BUDGET, np.random.default_rng(SEED), options).fit
+        assert fit.posterior.attrs["method"] == method
+        assert_has_the_form_of_nuts(fit, name)
+        assert_serves_arviz(fit.isel(draw=slice(100)), tmp_path / "fit.nc")
+        COMPARED[name, method] = decided(against_stored(fit, name), name, method, report_repeat)
+    assert COMPARED[name, method].verdict == "agree", COMPARED[name, method].reason
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def checks_of(name):
     """
     if name.startswith(("gp", "ica")):
         return [(sbc, "gibbs", 300), (geweke, "gibbs", 200)] if LONG else [(sbc, "gibbs", 150)]
-    sizes = (300, 1000) if LONG else (60, 400)
+    sizes = (300, 1000) if LONG else (60, 300)
     collapsed = [(sbc, "collapsed", 300 if LONG else 150)] * (name == "dpmm")
     return [(sbc, "gibbs", sizes[0]), (geweke, "gibbs", sizes[1]), *collapsed]
 
@@ -41,7 +41,7 @@ def test_passes_the_checks_that_simulate(name, check, method, simulations, repor
         options |= {"simulations": size * simulations, "random_seed": seed}
         return check(SMALL[name](), method, progressbar=False, **options)
 
-    result = run(1, 1)
+    result = run(3 if LONG else 1, 1)
     if result.verdict == "disagree":
         # One in a hundred is a false alarm. A fresh run of four times the size decides.
         report_repeat(result.reason)

@@ -24,8 +24,18 @@ def assert_matches(ours, reference, mean_tolerance=0.1, sd_tolerance=0.07):
     np.testing.assert_array_less(abs(ours["sd"] / stan["sd"] - 1), sd_tolerance)
 
 
-@pytest.mark.parametrize("method", ["gibbs", pytest.param("nuts", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", REGRESSIONS)
+# NUTS is held to one case in CI. In the others our samplers are, and the harness ties the two.
+LONG = [pytest.mark.slow, pytest.mark.long]
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        *((name, "gibbs") for name in REGRESSIONS),
+        pytest.param(REGRESSIONS[0], "nuts", marks=pytest.mark.slow),
+        *(pytest.param(name, "nuts", marks=LONG) for name in REGRESSIONS[1:]),
+    ],
+)
 def test_regression(reference_case, name, method):
     data, case = reference_case(name)
     priors = {
@@ -36,7 +46,7 @@ def test_regression(reference_case, name, method):
     assert_matches(bz.summary(quiet(model, method, draws=5000)), case["reference"])
 
 
-@pytest.mark.parametrize("method", ["gibbs", pytest.param("nuts", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["gibbs", pytest.param("nuts", marks=LONG)])
 def test_mixture(reference_case, method):
     data, case = reference_case("low_dim_gauss_mix-low_dim_gauss_mix")
     draws = quiet(bz.models.gmm(data["y"], 2), method, draws=2000).posterior
@@ -48,9 +58,7 @@ def test_mixture(reference_case, method):
     assert_matches(ours, case["reference"], 0.25, 0.1)
 
 
-@pytest.mark.parametrize(
-    "method", ["independence_mh", "gibbs", pytest.param("nuts", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("method", ["independence_mh", "gibbs", pytest.param("nuts", marks=LONG)])
 def test_gaussian_process(reference_case, method):
     data, case = reference_case("gp_pois_regr-gp_regr")
     model = bz.models.gp_regression(

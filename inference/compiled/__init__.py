@@ -12,7 +12,10 @@ _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 
 def _decorator(**options: Any) -> Callable[[Function], Function]:
-    return lambda function: cast("Function", Compiled(function, options))
+    def decorate(function: Function) -> Function:
+        return cast("Function", Compiled(function, options))
+
+    return decorate
 
 
 jit = _decorator()

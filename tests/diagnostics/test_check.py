@@ -127,6 +127,7 @@ def test_bad_arguments(calls, arguments, message):
     assert not calls
 
 
+@pytest.mark.slow
 def test_a_zoo_model(rng, tmp_path):
     x = rng.normal(size=(60, 2))
     model = bz.models.linear_regression(x, x @ [1, -2] + rng.normal(size=60))

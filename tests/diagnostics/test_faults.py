@@ -1,8 +1,10 @@
 """Every planted fault is caught, as the manual's table says, and every mended sampler passes."""
 
+import os
+
 import pytest
 
-from faults import CHECKS, FAMILIES, PAGE, row, verdict
+from faults import CELLS, CHECKS, FAMILIES, PAGE, verdict
 
 
 def case(name, *values):
@@ -12,13 +14,22 @@ def case(name, *values):
     )
 
 
-@pytest.mark.parametrize(
+every_fault = pytest.mark.parametrize(
     ("family", "fault"), [case(name, fault) for name, f in FAMILIES.items() for fault in f.faults]
 )
+
+
+@pytest.mark.grows
+@every_fault
 def test_the_fault_is_caught(family, fault):
-    measured = row(family, fault)
-    assert "**caught**" in measured
-    assert measured in PAGE.read_text(encoding="utf-8").splitlines()
+    """SBC costs the most, so CI runs it on one fault of each sampler."""
+    lines = PAGE.read_text(encoding="utf-8").splitlines()
+    (line,) = (line for line in lines if line.startswith(f"| {fault} |"))
+    stated = dict(zip(CHECKS, line.strip("| ").split(" | ")[1:], strict=True))
+    if not os.environ.get("BAYESZOO_LONG") and fault != family.faults[0]:
+        stated.pop("sbc")
+    assert "**caught**" in stated.values()
+    assert {check: CELLS[verdict(family, fault, check)] for check in stated} == stated
 
 
 @pytest.mark.parametrize(

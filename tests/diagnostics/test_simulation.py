@@ -79,6 +79,7 @@ def test_sbc_is_seeded_shows_progress_and_plots(monkeypatch, capsys):
         bool(first)
 
 
+@pytest.mark.slow
 def test_sbc_thins_a_slow_chain():
     model = bz.models.bivariate_normal([0, 0], rho=0.97)
     assert_agrees(sbc(model, "gibbs", simulations=150, tune=300, **QUIET))

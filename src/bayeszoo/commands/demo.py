@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import xarray as xr
+from numpy.typing import ArrayLike
 
 from bayeszoo import models
 from bayeszoo.diagnostics import analysis_section, check, write_analyses
@@ -42,8 +42,9 @@ class Outcome:
     html: str
 
 
-def _estimate(draws: xr.DataArray, style: str) -> str:
-    low, middle, high = (format(value, style) for value in np.quantile(draws, [0.05, 0.5, 0.95]))
+def _estimate(draws: ArrayLike, style: str) -> str:
+    quantiles = np.quantile(np.asarray(draws, float), [0.05, 0.5, 0.95])
+    low, middle, high = (format(value, style) for value in quantiles)
     return f"{middle} ({low} to {high})"
 
 
@@ -124,10 +125,10 @@ def _examples(seed: int) -> list[Example]:
 
 def _analyse(example: Example) -> Outcome:
     # Another process has the next core, so each sampler is timed on one.
-    model, options = example.build(), {"random_seed": example.seed, "cores": 1}
-    fit = sample(model, progressbar=False, **options)
+    model = example.build()
+    fit = sample(model, random_seed=example.seed, cores=1, progressbar=False)
     method, finding = to_tree(fit)["posterior"].attrs["method"], example.finding(model, fit)
-    result = check(model, method, **options)
+    result = check(model, method, random_seed=example.seed, cores=1)
     ours, theirs = result.table.loc[[method, "nuts"], "ess_per_second"]
     verdict = (
         f"{result.verdict}. {result.comparisons[method].reason} Our sampler ({method}) gave "

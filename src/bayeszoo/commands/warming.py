@@ -4,10 +4,11 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pymc as pm
 
 from bayeszoo import models
 from bayeszoo.inference import ENGINES, clusters, predict, sample, summary
-from bayeszoo.models import ZooModel
+from bayeszoo.models import HilbertSpace, ZooModel
 
 from .building import example_arguments, parameters_of
 from .talking import say
@@ -48,6 +49,10 @@ def _examples(family: str) -> Iterator[ZooModel]:
         shapes = _SHAPES[1:]
     for shape in (*shapes, _TALL_SHAPE) if family == "logistic_regression" else shapes:
         yield factory(**example_arguments(family, *shape))
+    if family == "linear_regression":  # Its sampler for priors that are not Gaussian.
+        yield factory(**example_arguments(family, *_SHAPES[0]), beta=pm.Laplace.dist(0, 1))
+    if "approximation" in parameters:
+        yield factory(**example_arguments(family, *_SHAPES[0]), approximation=HilbertSpace(10))
     if "sequences" in parameters:  # These model a missing value, with code of its own.
         arguments = example_arguments(family, *_SHAPES[1])
         arguments["X"][0, 0] = np.nan

@@ -243,6 +243,7 @@ def test_dynamic_importance_reports_a_wall():
     assert run("dynamic_importance", toys.normal(), 500).attrs["zero_density_count"] == 0
 
 
+@pytest.mark.slow
 def test_a_shoulder_does_not_read_as_a_heavy_tail():
     """This posterior has one at short lengthscales."""
     model = CASES["gp"].build()

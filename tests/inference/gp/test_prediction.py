@@ -113,6 +113,7 @@ def test_a_basis_kernel_is_bayesian_linear_regression(basis):
     assert_mean(np.square(f - weights @ y), ours["f_sd"].values ** 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["exp_quad", "matern32"])
 def test_bands_cover_held_out_data(kernel):
     rng, covered = np.random.default_rng(0), []

@@ -66,6 +66,7 @@ def test_noiseless_data_mix_and_report_the_floor():
     assert [finding.kind for finding in bz.diagnose(fit)] == ["noise_floor"]
 
 
+@pytest.mark.slow
 def test_auto_gives_two_modes_their_true_weights():
     """A slow wave plus a quick one: the quick one is either signal or noise."""
     x = np.linspace(0, 10, 30)
@@ -83,7 +84,10 @@ def test_auto_gives_two_modes_their_true_weights():
     assert_mean(fit.posterior["lengthscale"] < 1, is_short)
 
 
-@pytest.mark.parametrize("approximation", [None, models.HilbertSpace(60, boundary=6)])
+@pytest.mark.parametrize(
+    "approximation",
+    [None, pytest.param(models.HilbertSpace(60, boundary=6), marks=pytest.mark.slow)],
+)
 def test_classification_matches_weighted_draws_from_the_prior(approximation):
     x, y, rng, size = (
         np.arange(7.0),

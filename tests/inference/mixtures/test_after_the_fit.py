@@ -90,6 +90,7 @@ def test_gda_classifies_held_out_irises():
     assert (probability.idxmax("class").values == y[1::2]).mean() > 0.93
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_partition_has_the_least_expected_variation_of_information(seed):
     rng = np.random.default_rng(seed)
@@ -144,10 +145,10 @@ def test_many_rows_need_little_memory():
     X, truth = blobs(100_000, 5)
     tracemalloc.start()
     model = dpmm(X)
-    found = bz.clusters(model, quiet(model, draws=250, tune=200))
+    found = bz.clusters(model, quiet(model, draws=600, tune=200, chains=1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.3e9  # One number for each row and draw would take 0.8 GB.
+    assert peak < 0.3e9  # One number for each row and draw would take 0.48 GB.
     assert adjusted_rand_score(truth, found["labels"]) > 0.99
     with pytest.raises(MemoryError, match="co-clustering"):
         bz.clusters(model, quiet(model, draws=1, tune=0), coclustering=True)

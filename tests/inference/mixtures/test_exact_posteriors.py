@@ -45,7 +45,8 @@ def test_enumeration_gives_the_known_table(discount):
 
 
 @pytest.mark.parametrize(
-    ("method", "discount"), [("collapsed", 0.0), ("collapsed", 0.25), ("gibbs", 0.0)]
+    ("method", "discount"),
+    [("collapsed", 0.0), pytest.param("collapsed", 0.25, marks=pytest.mark.slow), ("gibbs", 0.0)],
 )
 def test_samplers_give_the_known_table(method, discount):
     model = dpmm(LINE, alpha=1, discount=discount, base=NormalInverseWishart(0, 0.25, 4, 2))
@@ -56,6 +57,7 @@ def test_samplers_give_the_known_table(method, discount):
     np.testing.assert_allclose(found["coclustering"], exact.coclustering(), atol=limit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("covariance", ["full", "diag"])
 @pytest.mark.parametrize("discount", [0.0, 0.4])
 @pytest.mark.parametrize("method", ["gibbs", "collapsed"])
@@ -70,6 +72,7 @@ def test_learned_alpha_in_three_dimensions_where_truncation_binds(method, discou
     assert_is_posterior(model, method, exact, SPACE.mean(axis=0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("discount", [0.0, 0.3])
 @pytest.mark.filterwarnings("ignore:The truncation at 10 binds")
 def test_short_sweeps_where_the_sticks_that_they_skip_hold_rows(discount):
@@ -103,6 +106,7 @@ def test_splits_keep_the_law_of_the_labels_and_not_only_of_the_partition():
     assert_mean((labels[..., None] == np.arange(5)).mean(axis=2), 0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["gibbs", "collapsed"])
 def test_starts_from_one_cluster_and_from_many_agree(method):
     rng = np.random.default_rng(1)

@@ -138,6 +138,7 @@ def test_the_equivalent_kernel_sums_to_one_under_a_flat_intercept():
     np.testing.assert_allclose(kernel.sum("training_obs"), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "level"), [(1000, 120.0), (40, 14.9)])
 def test_a_prior_far_from_the_data_gives_each_mode_its_weight(rows, level):
     rng = np.random.default_rng(0)

@@ -75,6 +75,7 @@ def test_the_hamiltonian_move_is_right(monkeypatch, classes, separated, beta):
     test_matches_the_density("gibbs", classes, separated, beta)
 
 
+@pytest.mark.slow
 def test_many_separated_coefficients_mix():
     X = np.random.default_rng(0).normal(size=(40, 60))
     assert not bz.diagnose(quiet(logistic_regression(X, X[:, 0] > 0), draws=2000))

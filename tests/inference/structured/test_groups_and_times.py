@@ -126,6 +126,7 @@ def test_the_hdp_finds_which_groups_share_which_clusters():
         bz.predict(model, fit, [0.0], groups="z")
 
 
+@pytest.mark.slow
 def test_the_ddp_tracks_a_birth_and_a_death():
     t = np.arange(12)
     x, times = simulate(np.column_stack([(7 - t).clip(0, 3), 3 + 0 * t, (t - 4).clip(0, 3)]), 40)
@@ -149,6 +150,7 @@ FACTORIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", FACTORIES.values(), ids=FACTORIES)
 @pytest.mark.parametrize(("gain", "shift"), [(1e6, 0), (1e-6, 0), (1, 1e6)])
 def test_units_change_no_density(build, gain, shift):

@@ -124,6 +124,7 @@ def test_a_hundred_thousand_steps():
     assert (abs(moves.mean(SAMPLE) - np.array(STICKY)) < 4 * moves.std(SAMPLE)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("transition", "stickiness"),
     [(0.92 * np.eye(4) + 0.02, None), (np.roll(0.85 * np.eye(3) + 0.05, 1, axis=1), 0)],

@@ -1,6 +1,7 @@
 import gc
 import os
 import re
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,9 @@ from hypothesis import settings
 ROOT = Path(__file__).parent.parent
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+if not version("pymc").startswith("5."):
+    # PyMC 6 compiles with Numba. C would serve only the parts that FAST_COMPILE means to spare.
+    os.environ["PYTENSOR_FLAGS"] = os.environ.get("PYTENSOR_FLAGS", "") + ",cxx="
 # Compilers make millions of objects, and the collector's default pace costs 4% of the suite.
 gc.set_threshold(50_000)
 

@@ -1,6 +1,7 @@
 """`bayeszoo warm` and `bayeszoo demo`."""
 
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -78,11 +79,11 @@ def test_warm_refuses_an_unknown_model():
         # Park and Casella (2008) find the same four.
         (1, ["4 have", "sex, bmi, bp, ltg"]),
         # Maximum likelihood gives 0.032 for each unit of glucose.
-        (2, ["are 1.4"]),
+        (2, [r"are 1\.(39|4[012]) "]),
     ],
 )
 def test_the_demos_findings_are_those_known_of_its_data(place, expected):
     example = demo._examples(0)[place]
     model = example.build()
     finding = example.finding(model, quiet(model))
-    assert all(text in finding for text in expected), finding
+    assert all(re.search(text, finding) for text in expected), finding

@@ -22,7 +22,7 @@ every_fault = pytest.mark.parametrize(
 @pytest.mark.grows
 @every_fault
 def test_the_fault_is_caught(family, fault):
-    """SBC costs the most, so CI runs it on one fault of each sampler."""
+    """SBC costs the most, so CI runs it on one fault of each sampler, and the long run on all."""
     lines = PAGE.read_text(encoding="utf-8").splitlines()
     (line,) = (line for line in lines if line.startswith(f"| {fault} |"))
     stated = dict(zip(CHECKS, line.strip("| ").split(" | ")[1:], strict=True))

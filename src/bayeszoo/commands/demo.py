@@ -17,8 +17,12 @@ from .talking import say
 from .workers import on_all_cores
 
 _TERMS = {
+    "posterior": "What the data and the model together say of the unknowns. A sampler describes it "
+    "by random draws, whose chance variation is called Monte Carlo error.",
     "90% interval": "The range, given in brackets, that holds the true value with probability 0.9, "
     "if the model is right.",
+    "our samplers": "gibbs draws each block of unknowns in turn, given the others. independence_mh "
+    "is Metropolis-Hastings sampling with proposals from an approximation of the posterior.",
     "NUTS": "The No-U-Turn Sampler, PyMC's general method. It serves as the independent reference.",
     "ESS": "Effective sample size: how many independent draws a sampler's draws are worth.",
     "agree": "Both samplers found the same posterior, to within stated margins. That does not "

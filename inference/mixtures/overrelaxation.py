@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from bayeszoo.models import Array
 
-from ..compiled import inline_leaf, leaf
+from ..compiled import inline_leaf, leaf, vectorised_leaf
 from ..numerics.variates import standard_exponential, standard_gamma, standard_normal
 from .conjugate import Clusters, Gaussians, Problem
 from .triangles import first_column, row_times
@@ -54,7 +54,7 @@ def relax_weights(sizes: Array, concentration: float, log_weights: Array, rng: G
         log_weights[k] = np.log(log_weights[k] / total)
 
 
-@leaf
+@vectorised_leaf
 def relax_gaussian(
     problem: Problem, clusters: Clusters, k: int, out: Gaussians, rng: Generator
 ) -> None:

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from bayeszoo.models import Array, Components, MixtureSpec, Sticks
 
-from ..compiled import inline_leaf, jit
+from ..compiled import inline_leaf, jit, vectorised
 from ..kernel import Trace
 from .conjugate import Clusters, Gaussians, Problem, draw_gaussian, new_gaussians
 from .triangles import first_column, invert_triangle, row_times
@@ -63,7 +63,7 @@ def component_draws(components: Components, problem: Problem, records: Array) ->
     return draws
 
 
-@jit
+@vectorised
 def _unpack(problem: Problem, root: Array, records: Array) -> tuple[Array, ...]:
     count, (size, width) = len(records), root.shape
     mu, raw, squares = np.empty((count, size)), np.empty((count, size)), np.empty((count, size))

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeszoo.models import Array
 
-from ..compiled import inline_leaf, leaf
+from ..compiled import inline_leaf, vectorised_leaf
 
 
 @inline_leaf
@@ -16,7 +16,7 @@ def first_column(j: int, width: int) -> int:
     return j if width == 1 else 0
 
 
-@leaf
+@vectorised_leaf
 def invert_root(matrices: Array, k: int, least_pivot: float) -> float:
     """Overwrite matrix k, which is LLᵀ, with L⁻¹, and return its log determinant.
 
@@ -41,7 +41,7 @@ def invert_root(matrices: Array, k: int, least_pivot: float) -> float:
     return log_det
 
 
-@leaf
+@vectorised_leaf
 def invert_triangle(matrices: Array, k: int) -> None:
     size, width = matrices.shape[1:]
     for j in range(size):

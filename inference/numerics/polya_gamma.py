@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ..compiled import jit
+from ..compiled import leaf
 from .variates import standard_exponential, standard_normal, standard_uniform
 
 # The proposal is inverse Gaussian below this point and exponential above.
 _JOIN = 0.64
 
 
-@jit
+@leaf
 def inverse_gaussian(rng: Generator, inverse_mean: float) -> Any:
     """A draw with shape 1. This form stays accurate as the mean grows without bound."""
     half = 0.5 * standard_normal(rng) ** 2
@@ -23,7 +23,7 @@ def inverse_gaussian(rng: Generator, inverse_mean: float) -> Any:
     return 1 / (inverse_mean * inverse_mean * small)
 
 
-@jit
+@leaf
 def _below_join(rng: Generator, z: float) -> Any:
     """An inverse Gaussian of mean 1/z, given that it falls below the join."""
     while True:
@@ -39,7 +39,7 @@ def _below_join(rng: Generator, z: float) -> Any:
                     return x
 
 
-@jit
+@leaf
 def polya_gamma(rng: Generator, log_odds: float) -> Any:
     z = 0.5 * abs(log_odds)
     if not z < np.inf:

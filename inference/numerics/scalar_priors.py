@@ -133,7 +133,7 @@ def _each(priors: Array, x: Array) -> Array:
     return values
 
 
-@jit
+@leaf
 def log_prior_along(priors: Array, x: Array, direction: Array, distance: float) -> float:
     """The joint log density at x + distance * direction, less the elements that do not move."""
     total = 0.0

@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from bayeszoo.models import Array, LogisticSpec
 
-from ..compiled import jit
+from ..compiled import jit, leaf
 from ..kernel import Draws, Kernel, Trace
 from ..numerics import lapack
 from ..numerics.polya_gamma import polya_gamma
@@ -90,7 +90,7 @@ def _update_outcome(
             logits[c, i] = data.fixed_offset[c, i] + fitted[i]
 
 
-@jit
+@leaf
 def _move(origin: Array, direction: Array, distance: float, out: Array) -> None:
     for c in range(out.shape[0]):
         for i in range(out.shape[1]):

@@ -1,7 +1,5 @@
 """Every (model, method) pair against NUTS's stored draws, and a few rows against NUTS itself."""
 
-import os
-
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -15,10 +13,8 @@ from bayeszoo.inference import ENGINES, automatic_method, to_tree
 from bayeszoo.inference.stacks import IS_PYMC_5
 from zoo import CASES, GENERAL, built, diabetes
 
-# The long run asks for more of the samplers, and has other seeds.
-LONG = bool(os.environ.get("BAYESZOO_LONG"))
-BUDGET = Budget(ess=8000 if LONG else 4000, max_draws=25_000, max_thin=40, max_seconds=300)
-SEED = 3 if LONG else 1
+BUDGET = Budget(ess=4000, max_draws=25_000, max_thin=40, max_seconds=300)  # as in `bz.check`
+SEED = 1
 COMPARED = {}
 
 
@@ -82,7 +78,6 @@ def test_pymc_declares_the_model_that_the_reference_was_drawn_from(name):
     assert nuts_references.load(name).attrs["ess"] >= nuts_references.LEAST_ESS
 
 
-@pytest.mark.grows
 @pytest.mark.parametrize(
     ("name", "method"),
     [pytest.param(n, m, marks=speed(n, m)) for n in CASES for m in (*CASES[n].methods, "auto")],

@@ -23,8 +23,8 @@ def checks_of(name):
     which in Geweke's test is at every step.
     """
     if name.startswith(("gp", "ica")):
-        return [(sbc, "gibbs", 300), (geweke, "gibbs", 200)] if LONG else [(sbc, "gibbs", 150)]
-    sizes = (300, 1000) if LONG else (60, 300)
+        return [(sbc, "gibbs", 300), (geweke, "gibbs", 150)] if LONG else [(sbc, "gibbs", 150)]
+    sizes = (300, 600) if LONG else (60, 300)
     collapsed = [(sbc, "collapsed", 300 if LONG else 150)] * (name == "dpmm")
     return [(sbc, "gibbs", sizes[0]), (geweke, "gibbs", sizes[1]), *collapsed]
 

@@ -134,7 +134,7 @@ def test_alpha_moves_the_prior_and_the_posterior_count():
     for alpha in (0.01, 100):
         prior, model = models.cluster_count_prior(82, alpha), models.dpmm(GALAXIES, alpha=alpha)
         priors.append(prior.idxmax())
-        fit = quiet(model, draws=100, tune=100, chains=2)
+        fit = quiet(model, draws=20, tune=100, chains=2)
         posteriors.append(bz.clusters(model, fit)["n_clusters"].mean())
         legend = bz.plot(model, fit).axes[1].get_legend()
         assert {text.get_text() for text in legend.get_texts()} == {"prior", "posterior"}

@@ -19,6 +19,9 @@ COMPARED = {}
 
 
 def speed(name, method):
+    # A random walk needs four million steps on this bent posterior. Other rows hold it in CI.
+    if (name, method) == ("linear-any-prior", "mh"):
+        return [pytest.mark.slow, pytest.mark.long]
     return [] if CASES[name].quick and method not in GENERAL else [pytest.mark.slow]
 
 
@@ -99,7 +102,7 @@ def test_agrees_with_nuts(name, method, report_repeat, tmp_path):
     "name",
     [
         pytest.param("logistic", marks=pytest.mark.both_stacks),
-        pytest.param("gmm", marks=pytest.mark.slow),
+        pytest.param("gmm-overlapping", marks=pytest.mark.slow),
     ],
 )
 def test_a_live_run_of_nuts_agrees_with_ours_and_with_the_stored_one(name, report_repeat):

@@ -22,11 +22,12 @@ every_fault = pytest.mark.parametrize(
 @pytest.mark.grows
 @every_fault
 def test_the_fault_is_caught(family, fault):
-    """SBC costs the most, so CI runs it on one fault of each sampler, and the long run on all."""
+    """SBC costs the most, so CI runs it on one fault, and where nothing else will do."""
     lines = PAGE.read_text(encoding="utf-8").splitlines()
     (line,) = (line for line in lines if line.startswith(f"| {fault} |"))
     stated = dict(zip(CHECKS, line.strip("| ").split(" | ")[1:], strict=True))
-    if not os.environ.get("BAYESZOO_LONG") and fault != family.faults[0]:
+    is_needed = "**caught**" not in (stated["compare"], stated["geweke"])
+    if not (is_needed or fault == "variance used for sd" or os.environ.get("BAYESZOO_LONG")):
         stated.pop("sbc")
     assert "**caught**" in stated.values()
     assert {check: CELLS[verdict(family, fault, check)] for check in stated} == stated

@@ -136,7 +136,12 @@ def test_loo_chooses_k():
     X, fits = blobs(150, 2)[0], {}
     for k in (1, 2, 3):
         model = gmm(X, k)
-        fits[str(k)] = pm.compute_log_likelihood(quiet(model), model=model, progressbar=False)
+        fits[str(k)] = pm.compute_log_likelihood(
+            quiet(model, draws=250),
+            model=model,
+            progressbar=False,
+            compile_kwargs={"mode": "FAST_COMPILE"},
+        )
     assert list(az.compare(fits).index) == ["3", "2", "1"]
 
 

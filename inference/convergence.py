@@ -1,18 +1,20 @@
 """The quick check that follows every fit."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
-from bayeszoo.models import Array
+from bayeszoo.models import Array, ZooModel
 
-from .engine import engine_class_for
+from .engine import ENGINES, engine_class_for
 from .errors import Finding, SamplingWarning
 from .identified import comparable
+from .prior_conflict import from_attributes
+from .results import posterior_names
 from .stacks import Fit, to_tree
 
 _MOST_R_HAT = 1.01
@@ -35,14 +37,15 @@ class Diagnosis(tuple[Finding, ...]):
 def diagnose(fit: Fit, *, model: Any = None) -> Diagnosis:
     """Look for reasons to doubt a fit, and say what to do about each.
 
-    It checks R-hat, effective sample size, divergences, frozen chains, Pareto k and undefined
-    densities. An empty result is no proof: chains can agree and all miss the same region.
-    Pass a zoo `model` with a fit that `pm.sample` made, so that swapped labels raise no alarm.
+    It checks R-hat, effective sample size, divergences, frozen chains, Pareto k, undefined
+    densities and, for a zoo model, whether a prior overrides the data. An empty result is no
+    proof: chains can agree and all miss the same region. Pass a zoo `model` with a fit that
+    `pm.sample` made, so that its priors are checked and swapped labels raise no alarm.
     """
     tree = to_tree(fit)
     attrs = tree["posterior"].attrs
-    findings = [*_from_attributes(attrs), *_divergences(tree)]
     posterior = tree["posterior"].to_dataset()
+    findings = [*_about_priors(posterior, model), *_from_attributes(attrs), *_divergences(tree)]
     if engine := engine_class_for(tree, model):
         findings += engine.findings(posterior, tree)
     # A population's members are kin, unlike other weighted draws, so their mixing is checked.
@@ -51,6 +54,16 @@ def diagnose(fit: Fit, *, model: Any = None) -> Diagnosis:
         (draws,) = comparable([posterior], [tree], model)
         findings += _mixing(draws)
     return Diagnosis(findings)
+
+
+def _about_priors(posterior: xr.Dataset, model: Any) -> Iterable[Finding]:
+    """As `bz.sample` recorded them, or else from the model."""
+    recorded = from_attributes(posterior.attrs)
+    if recorded is not None or not isinstance(model, ZooModel) or model.is_stale:
+        return recorded or ()
+    if set(posterior_names(model)) - set(posterior):
+        return ()
+    return ENGINES[model.spec.family](model.spec).prior_findings(posterior)
 
 
 def _from_attributes(attrs: Mapping[Any, Any]) -> Iterator[Finding]:

@@ -1,17 +1,18 @@
 """What inference knows about one family of zoo models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
 import xarray as xr
 from numpy.random import Generator
 
-from bayeszoo.models import Spec, ZooModel
+from bayeszoo.models import Prior, Spec, ZooModel
 
 from .errors import Finding, SamplingError
 from .general import Density
 from .kernel import Kernel
+from .prior_conflict import scalar_conflicts
 
 S = TypeVar("S", bound=Spec)
 Build = Callable[[str], Any]
@@ -64,6 +65,14 @@ class Engine(ABC, Generic[S]):
     def measure(self, posterior: xr.Dataset) -> dict[str, float | str]:
         """Attributes for a fit by any method, which `findings` can read without the spec."""
         return {}
+
+    def priors(self) -> Mapping[str, Prior]:
+        """The elementwise priors that the data could contradict, by their variables' names."""
+        return {}
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterable[Finding]:
+        """Where a prior overrides the data. It follows every fit, so it must be cheap."""
+        return scalar_conflicts(posterior, self.priors())
 
     @classmethod
     def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:

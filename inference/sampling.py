@@ -26,6 +26,7 @@ from .engine import ENGINES
 from .errors import SamplingError
 from .kernel import Draws
 from .nuts import sample_nuts
+from .prior_conflict import as_attributes
 from .results import assemble, posterior_names, values_in_a_draw
 from .stacks import Fit, from_tree
 
@@ -147,7 +148,8 @@ def sample(
     if is_current and not (is_users and set(posterior_names(model)) - set(result.posterior)):
         engine = ENGINES[model.spec.family](model.spec)
         posterior = engine.stored(tree["posterior"].to_dataset())
-        tree["posterior"] = posterior.assign_attrs(engine.measure(posterior))
+        recorded = as_attributes(engine.prior_findings(posterior))
+        tree["posterior"] = posterior.assign_attrs(engine.measure(posterior) | recorded)
     if compute_convergence_checks:
         diagnose(tree).warn()
     return from_tree(tree)

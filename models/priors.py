@@ -64,6 +64,12 @@ class _HalfStudentT(stats.rv_continuous):  # type: ignore[misc]
     def _pdf(self, x: Array, nu: Array) -> Any:
         return 2 * stats.t.pdf(x, nu)
 
+    def _sf(self, x: Array, nu: Array) -> Any:
+        return 2 * stats.t.sf(x, nu)
+
+    def _cdf(self, x: Array, nu: Array) -> Any:
+        return special.betainc(0.5, nu / 2, x**2 / (x**2 + nu))
+
     def _ppf(self, q: Array, nu: Array) -> Any:
         return stats.t.ppf((1 + q) / 2, nu)
 
@@ -128,6 +134,12 @@ class Prior:
         else:
             values = np.quantile(self.draw(np.random.default_rng(0), 50_000), special.ndtr(scores))
         return values, special.softmax(-(scores**2) / 2)
+
+    @property
+    def law(self) -> Any:
+        """The same distribution in SciPy, or None if it is fixed, flat or known only to PyMC."""
+        is_known = self.dist is None and self.family in _FAMILIES
+        return _FAMILIES[self.family][1](**self.params) if is_known else None
 
     def describe(self, name: str) -> str:
         if self.is_fixed:

@@ -3,14 +3,19 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from .arrays import Array
-from .data import Table
+from .data import Table, frames
 from .errors import DataError
 from .limits import require_room
+
+
+def _coded(values: Any) -> Array:
+    """Positions or widths on the scale of a coded column, where dates and durations count days."""
+    return frames.as_numbers(frames.tidy(frames.read_frame(values, "centers").rows.iloc[:, 0]))
 
 
 class Basis(ABC):
@@ -46,6 +51,8 @@ class PolynomialBasis(Basis):
     def __post_init__(self) -> None:
         if not isinstance(self.degree, Integral) or self.degree < 1:
             raise DataError(f"degree must be a whole number, 1 or more, not {self.degree!r}.")
+        if self.center is not None:
+            object.__setattr__(self, "center", float(_coded([self.center])[0]))
 
     @property
     def count(self) -> int:
@@ -75,12 +82,14 @@ class GaussianBasis(Basis):
 
     def __post_init__(self) -> None:
         if not isinstance(self.centers, Integral):
-            centers = np.asarray(self.centers, dtype=float)
-            if centers.ndim != 1 or not centers.size or not np.isfinite(centers).all():
+            is_list = np.ndim(self.centers) == 1 and len(self.centers) > 0
+            if not is_list or not np.isfinite(centers := _coded(self.centers)).all():
                 raise DataError("centers must be a count, or a list of finite positions.")
             object.__setattr__(self, "centers", tuple(centers.tolist()))
         elif self.centers < 2:
             raise DataError(f"A Gaussian basis needs 2 or more centers, not {self.centers}.")
+        if self.width is not None:
+            object.__setattr__(self, "width", float(_coded([self.width])[0]))
         if self.width is not None and not 0 < self.width < np.inf:
             raise DataError(f"width must be positive, not {self.width!r}.")
 

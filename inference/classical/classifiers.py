@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -21,6 +22,10 @@ def plug_in(probability: pd.DataFrame | xr.Dataset | xr.DataArray) -> pd.Series:
         probability = probability["probability"]
     if isinstance(probability, xr.DataArray):
         probability = probability.mean(("chain", "draw")).to_pandas()
+    elif isinstance(other := nw.from_native(probability, pass_through=True), nw.DataFrame):
+        probability = other.to_pandas()
+    elif isinstance(other, nw.LazyFrame):
+        probability = other.collect().to_pandas()
     return pd.DataFrame(probability).idxmax(axis=1)
 
 
@@ -31,8 +36,9 @@ class ClassifierEstimate:
 
     def probability(self, X: Any) -> pd.DataFrame:
         """One column for each class."""
-        rows, labels = self._coding.read(X)
-        return pd.DataFrame(softmax(self._scores(rows), axis=1), labels, pd.Index(self.classes))
+        frame = self._coding.frame(X)
+        chances = softmax(self._scores(self._coding.read(frame)[0]), axis=1)
+        return pd.DataFrame(chances, frame.rows.index, pd.Index(self.classes))
 
     def predict(self, X: Any) -> Array:
         """The plug-in rule's class for each row."""

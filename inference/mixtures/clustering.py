@@ -9,6 +9,7 @@ from bayeszoo.models import Array, require_room
 
 from ..engine import engine_class_for
 from ..results import evenly
+from ..row_index import on_index
 from ..stacks import Fit, to_tree
 from ..summaries import engine_and_posterior
 from .partitions import best_partition
@@ -53,6 +54,7 @@ def clusters(
         `n_clusters_probability` (count): its distribution. With `coclustering=True`, also
         `coclustering` (obs, obs2): the probability that two rows are together.
 
+    `obs` holds each row's position, and `to_series()` gives a result on the data's own index.
     Labels are drawn for up to 2,000 of the fit's draws, and fewer where there are many rows.
     """
     engine, posterior = engine_and_posterior(model, fit, "bz.clusters")
@@ -95,7 +97,7 @@ def clusters(
     if coclustering:
         result = result.assign_coords(obs2=table.rows)
         result["coclustering"] = (("obs", "obs2"), _together(drawn))
-    return result
+    return on_index(result, table.index)
 
 
 def _together(labels: Array) -> Array:

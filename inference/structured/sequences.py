@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import xarray as xr
 from numpy.random import Generator
+from pandas.api.types import is_scalar
 
 from bayeszoo.models import Array, read_sequences, require_room, whole_number
 
@@ -50,8 +51,10 @@ class MarkovEngine(StructuredEngine):
                 spec.levels,
             )
         else:
+            X = spec.table.coding.frame(X)
             rows, labels = spec.table.coding.read(X, gaps=True)
-            contexts, levels = read_sequences(sequences, X)
+            is_one_label = len(rows) == 1 and sequences is not None and is_scalar(sequences)
+            contexts, levels = read_sequences([sequences] if is_one_label else sequences, X)
         total = posterior.sizes["chain"] * posterior.sizes["draw"] * len(rows) * spec.count
         posterior = self.stored(posterior).isel(draw=np.s_[:: -(-total // _MOST_VALUES)])
         mixture = replace(self.mixture(posterior), contexts=contexts)

@@ -1,6 +1,6 @@
 """Two-stage Gibbs, and exact draws, for the mean of a bivariate normal."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayeszoo.models import Array, BivariateSpec
 
 from ..compiled import jit
 from ..engine import Engine
+from ..errors import Finding
 from ..kernel import Draws, Kernel, Trace
 from ..results import predictions
 from .coin import new_rows
@@ -63,7 +64,21 @@ class BivariateEngine(Engine[BivariateSpec]):
         return BivariateKernel(self.spec, is_exact=method == "exact")
 
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
-        count, theta = new_rows(posterior, X, len(self.spec.table.X)), posterior["theta"].values
-        noise = _correlated(rng.standard_normal((*theta.shape[:2], count, 2)), self.spec.rho)
-        coords = {"obs": np.arange(count), "feature": list(self.spec.table.coding.features)}
+        rows, theta = new_rows(posterior, X, self.spec.table), posterior["theta"].values
+        noise = _correlated(rng.standard_normal((*theta.shape[:2], len(rows), 2)), self.spec.rho)
+        coords = {"obs": rows, "feature": list(self.spec.table.coding.features)}
         return predictions(posterior, coords, x=theta[:, :, None] + noise)
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
+        """The prior is centred on the data's mean, so it cannot move theta. It can claim more
+        precision than the rows hold: it counts as 1 / prior_sd² of them."""
+        rows, prior_sd = len(self.spec.table.X), self.spec.prior_sd
+        if prior_sd * np.sqrt(rows) < 1:
+            alone, fitted = rows**-0.5, prior_sd / np.hypot(1, prior_sd * np.sqrt(rows))
+            yield Finding(
+                "prior",
+                f"The prior on theta outweighs the data. It is centred on their mean, and "
+                f"prior_sd={prior_sd:g} gives theta an sd of {fitted:.3g}, where the data alone "
+                f"give {alone:.3g}.",
+                "Pass a larger prior_sd, such as the default of 100.",
+            )

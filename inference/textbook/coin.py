@@ -1,17 +1,23 @@
 """Exact draws of a coin's chance, and of further tosses."""
 
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.random import Generator
+from scipy import special, stats
 
-from bayeszoo.models import CoinSpec, require_room, whole_number
+from bayeszoo.models import Array, CoinSpec, Table, require_room, whole_number
 
 from ..engine import Engine
+from ..errors import Finding
 from ..kernel import Draws, Kernel, Trace
+from ..prior_conflict import conflict_threshold
 from ..results import predictions
+
+_LEAST_PULL = 0.5  # Posterior sds.
 
 
 class ExactCoin(Kernel[None]):
@@ -31,13 +37,18 @@ class ExactCoin(Kernel[None]):
         return Draws(trace)
 
 
-def new_rows(posterior: xr.Dataset, X: Any, default: int) -> int:
-    """A model with no predictors takes the number of new rows, or anything of that length."""
-    count = default if X is None else X if isinstance(X, Integral) or np.isscalar(X) else len(X)
+def new_rows(posterior: xr.Dataset, X: Any, table: Table) -> Array:
+    """The rows' positions. A model with no predictors takes their number, or any table."""
+    if X is None:
+        count = len(table.rows)
+    elif isinstance(X, Integral) or np.isscalar(X):
+        count = X
+    else:
+        count = len(X) if isinstance(X, list | tuple) else len(table.coding.frame(X).rows)
     count = whole_number(count, "The number of new rows")
     values = 4.0 * count * posterior.sizes["chain"] * posterior.sizes["draw"]
     require_room(values, "These predictions", "Pass fewer rows or draws.")
-    return count
+    return table.rows if X is None else np.arange(count)
 
 
 class CoinEngine(Engine[CoinSpec]):
@@ -48,8 +59,30 @@ class CoinEngine(Engine[CoinSpec]):
 
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         """`y` is 1 for the modelled class."""
-        count = new_rows(posterior, X, len(self.spec.table.y))
-        theta = posterior["theta"].values[..., None].repeat(count, axis=-1)
-        coords = {"obs": np.arange(count), "class": list(self.spec.table.classes)}
+        rows = new_rows(posterior, X, self.spec.table)
+        theta = posterior["theta"].values[..., None].repeat(len(rows), axis=-1)
+        coords = {"obs": rows, "class": list(self.spec.table.classes)}
         probability = np.stack([1 - theta, theta], axis=-1)
         return predictions(posterior, coords, probability=probability, y=rng.binomial(1, theta))
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
+        """Whether the count of ones lies far in the tail of its beta-binomial prior (Box, 1980),
+        and the prior has moved the estimate from where a uniform one would leave it."""
+        a, b, y = self.spec.a, self.spec.b, self.spec.table.y
+        ones, trials = int(y.sum()), len(y)
+        fitted, alone = stats.beta(a + ones, b + trials - ones), (ones + 1) / (trials + 2)
+        is_low = ones / trials < a / (a + b)
+        pull = (fitted.mean() - alone) * (1 if is_low else -1)
+        if not pull > _LEAST_PULL * fitted.std():
+            return
+        as_extreme = np.arange(ones + 1) if is_low else np.arange(ones, trials + 1)
+        if stats.betabinom.pmf(as_extreme, trials, a, b).sum() < special.ndtr(
+            -conflict_threshold(1)
+        ):
+            yield Finding(
+                "prior",
+                f"The data contradict the prior theta ~ Beta({a:g}, {b:g}). Alone they put theta "
+                f"near {ones / trials:.3g} ({ones} of {trials}), and the fit gives "
+                f"{fitted.mean():.3g}.",
+                "Pass smaller values as a and b, such as a=1 and b=1.",
+            )

@@ -1,32 +1,41 @@
 """How the user's columns become numbers: learned at the fit, and reused for new rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
 from ..errors import DataError
-from . import frames
+from . import containers, dates, frames
+from .levels import distinct_values, positions_among, warn_of_case
 
 _MOST_LEVELS = 100
 
 
 @dataclass(frozen=True)
 class Column:
-    """A quantity, or a set of `levels` with one dummy each but for the first, the reference."""
+    """A quantity, or a set of `levels` with one dummy each but for the first, the reference.
+
+    `zone` is the time zone of dates: "" if they had none, and None if that was not recorded.
+    """
 
     name: str
     levels: tuple[Any, ...] | None = None
     has_reference: bool = True
     is_date: bool = False
+    zone: str | None = None
 
     @classmethod
     def learn(cls, column: pd.Series, *, numeric: bool, has_reference: bool) -> Self:
+        if dates.is_date(column):
+            return cls(column.name, is_date=True, zone=dates.zone_name(column.dt.tz))
         if numeric:
-            return cls(column.name, is_date=_is_date(column))
-        levels = frames.distinct_values(column)
+            return cls(column.name)
+        levels = distinct_values(column)
         too_many = len(levels) > min(_MOST_LEVELS, max(10, len(column) // 2))
         if too_many and frames.is_text(column):
             raise DataError(
@@ -34,6 +43,7 @@ class Column:
                 "rows, like an identifier or unparsed dates. Leave it out, parse it or, to give "
                 "each value a coefficient, convert it with astype('category')."
             )
+        warn_of_case(levels, column.name)
         return cls(column.name, levels, has_reference and len(levels) > 1)
 
     @property
@@ -43,16 +53,19 @@ class Column:
         return [f"{self.name}={level}" for level in self.levels[self.has_reference :]]
 
     def encode(self, column: pd.Series, *, gaps: bool = False) -> Array:
+        if self.is_date and (frames.is_text(column) or column.dtype == "category"):
+            column = dates.parse(column)
         absent = frames.is_absent(column, numeric=self.levels is None)
         absent = absent & column.notna().to_numpy() if gaps else absent
         if absent.any():
             raise DataError(frames.absence_message(column, absent))
         if self.levels is None:
-            if _is_date(column) != self.is_date:
+            if dates.is_date(column) != self.is_date:
                 expected = "dates" if self.is_date else "numbers"
                 raise DataError(f"Column {self.name!r} held {expected} when the model was built.")
+            column = column if self.zone is None else dates.in_zone(column, self.zone)
             return frames.as_numbers(column)[:, None]
-        codes = pd.Index(self.levels, dtype=object).get_indexer(column.astype(object))
+        codes = positions_among(self.levels, column)
         if (codes < 0).any():
             first = int(np.argmin(codes))
             raise DataError(
@@ -61,13 +74,22 @@ class Column:
             )
         return np.asarray(codes[:, None] == np.arange(self.has_reference, len(self.levels)), float)
 
+    def decode(self, values: Array) -> Any:
+        """A quantity's coded values as the user gave them: numbers, or dates in their zone."""
+        return dates.from_days(values, self.zone) if self.is_date else values
+
 
 @dataclass(frozen=True)
 class Coding:
-    """The columns that a model was built on."""
+    """The columns that a model was built on.
+
+    A DataFrame whose columns pandas only numbered gives them no names, but it may still come back
+    in another order. `numbers` holds those labels, as text.
+    """
 
     columns: tuple[Column, ...]
     by_name: bool
+    numbers: tuple[str, ...] = ()
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -77,24 +99,59 @@ class Coding:
         return np.hstack([column.encode(frame[column.name], gaps=gaps) for column in self.columns])
 
     def read(self, X: Any, *, gaps: bool = False) -> tuple[Array, Array]:
-        """New rows as a (row, feature) matrix, with the rows' labels."""
-        frame = frames.as_frame(X, "X")
-        names = [column.name for column in self.columns]
-        if self.by_name and frames.has_names(X):
-            absent = [name for name in names if name not in frame.columns]
-            if absent:
-                raise DataError(f"The new rows lack the column {', '.join(map(repr, absent))}.")
-        elif frame.shape[1] == len(names):
-            frame = frame.set_axis(names, axis="columns")
-        else:
-            raise DataError(
-                f"The new rows have {frame.shape[1]} column(s), and the model has {len(names)}: "
-                f"{', '.join(names[:10])}. Rows are observations, so pass one row as [[...]]."
-            )
-        labels = np.arange(len(frame)) if frame.index.nlevels > 1 else frame.index.to_numpy()
-        tidied = pd.DataFrame({name: frames.tidy(frame[name]) for name in names})
+        """New rows as a (row, feature) matrix, with their labels, or positions in a MultiIndex."""
+        frame = self.frame(X)
+        rows, names = frame.rows, [column.name for column in self.columns]
+        chosen = rows.iloc[:, self._positions(frame)].set_axis(names, axis="columns")
+        tidied = pd.DataFrame({name: frames.tidy(column) for name, column in chosen.items()})
+        labels = np.arange(len(rows)) if rows.index.nlevels > 1 else rows.index.to_numpy()
         return self.encode(tidied, gaps=gaps), labels
 
+    def frame(self, X: Any) -> frames.Frame:
+        """New rows, or one row given as a Series, a record or a dict of scalars."""
+        if isinstance(X, frames.Frame):
+            return X
+        if isinstance(X, np.void) and X.dtype.names:
+            X = dict(zip(X.dtype.names, X.tolist(), strict=True))
+        elif isinstance(X, tuple) and hasattr(X, "_asdict"):
+            X = X._asdict()
+        if isinstance(X, Mapping) and X and all(map(pd.api.types.is_scalar, X.values())):
+            X = [dict(X)]
+        elif X is not None and pd.api.types.is_scalar(X) and len(self.columns) == 1:
+            X = [X]
+        elif getattr(X, "ndim", None) == 1 and self._is_row(row := containers.to_pandas(X, "X")):
+            X = row.to_frame().T.infer_objects()
+        return frames.read_frame(X, "X")
 
-def _is_date(column: pd.Series) -> bool:
-    return bool(pd.api.types.is_datetime64_any_dtype(column.dtype))
+    def _is_row(self, values: Any) -> bool:
+        """Whether a Series is indexed by the model's columns, as `X.iloc[3]` is."""
+        names = {column.name for column in self.columns}
+        if not isinstance(values, pd.Series) or values.name in names:
+            return False
+        labels = {str(label) for label in values.index}
+        if pd.api.types.is_integer_dtype(values.index):
+            # Numbered rows look like numbered columns, so nothing less than all of them will do.
+            return len(values) > 1 and labels == (set(self.numbers) or names)
+        return bool(labels & names)
+
+    def _positions(self, frame: frames.Frame) -> list[int]:
+        """Where each of the model's columns is: by label if both have labels, else by position."""
+        names, width = [column.name for column in self.columns], frame.rows.shape[1]
+        given = {normalize("NFC", label): j for j, label in enumerate(frame.labels)}
+        given |= {label: j for j, label in enumerate(frame.labels)}
+        is_called_alike = set(frame.labels) == set(names)
+        wanted = names if self.by_name or is_called_alike else self.numbers
+        found = [given.get(label, given.get(normalize("NFC", label), -1)) for label in wanted]
+        if found and -1 not in found:
+            return found
+        # The labels 0, 1, 2, ... are what a frame gets when it is made from a bare array.
+        is_bare = frame.labels == tuple(map(str, range(width)))
+        if (self.by_name and frame.has_names) or (max(found, default=-1) >= 0 and not is_bare):
+            absent = [label for label, j in zip(wanted, found, strict=True) if j < 0]
+            raise DataError(f"The new rows lack the column {', '.join(map(repr, absent))}.")
+        if width != len(names):
+            raise DataError(
+                f"The new rows have {width} column(s), and the model has {len(names)}: "
+                f"{', '.join(names[:10])}. Rows are observations, so pass one row as [[...]]."
+            )
+        return list(range(width))

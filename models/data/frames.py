@@ -1,5 +1,7 @@
 """Whatever the user passed, as a DataFrame whose columns have settled types."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,31 +10,43 @@ from pandas.api import types
 
 from ..arrays import Array
 from ..errors import DataError
+from . import containers, dates
 
 # Digits with separators or a unit sign: meant as a number, whether or not it parses as one.
 _MEANT_AS_NUMBER = r"[-+−$€£]*\s*[\d.,'\s]*\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[%$€£]?"
 
 
-def has_names(data: Any) -> bool:
-    """Whether the user named the columns, so that new rows can be matched by name."""
-    if isinstance(data, pd.Series):
-        return data.name is not None
-    return not isinstance(pd.DataFrame(data).columns, pd.RangeIndex)
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """`rows` holds the observations under unique text names, which are made up unless `has_names`.
+
+    `labels` are the columns' own labels as text, even where pandas only numbered them. An array
+    has none. `has_index` says whether the rows carry labels, and `source` is what the user passed.
+    """
+
+    rows: pd.DataFrame
+    has_names: bool
+    labels: tuple[str, ...]
+    has_index: bool
+    source: Any
+
+    def require_fixed_order(self, role: str) -> None:
+        containers.require_fixed_order(self.source, self.rows, role)
 
 
-def has_index(data: Any) -> bool:
-    """Whether the rows carry labels of their own."""
-    parts = data.values() if isinstance(data, dict) else [data]
-    return any(isinstance(part, pd.Series | pd.DataFrame) for part in parts)
-
-
-def as_frame(data: Any, role: str) -> pd.DataFrame:
-    """Rows as observations, under unique text names. `role` names the argument in errors."""
+def read_frame(data: Any, role: str) -> Frame:
+    """Any table or column. `role` names the argument in errors."""
+    if isinstance(data, Frame):
+        return data
+    source, data = data, containers.to_pandas(data, role)
     if data is None or np.isscalar(data):
         raise DataError(f"{role} must hold one row for each observation, but it is {data!r}.")
-    if hasattr(data, "toarray"):
+    if hasattr(type(data), "toarray"):
         raise DataError(f"{role} is a sparse matrix. Pass {role}.toarray().")
-    if isinstance(data, list | tuple) and len({np.shape(row) for row in data}) > 1:
+    if isinstance(data, set | frozenset):
+        raise DataError(f"{role} is a set, which has no order. Pass a list.")
+    is_list = isinstance(data, list | tuple)
+    if is_list and len({np.shape(row) for row in data}) > 1:
         raise DataError(f"The rows of {role} have different lengths.")
     try:
         frame = pd.DataFrame(data)
@@ -43,16 +57,26 @@ def as_frame(data: Any, role: str) -> pd.DataFrame:
     if frame.shape[1] == 0:
         raise DataError(f"{role} has no columns.")
 
-    stem = role.lower()
-    if has_names(data):
-        names = pd.Index([str(name) for name in frame.columns])
-    elif frame.shape[1] == 1:
-        names = pd.Index([stem])
+    if isinstance(data, pd.Series | pd.Index):
+        has_names = data.name is not None and not isinstance(data, pd.MultiIndex)
     else:
-        names = pd.Index([f"{stem}{position}" for position in range(frame.shape[1])])
+        has_names = not isinstance(frame.columns, pd.RangeIndex)
+    is_labelled = isinstance(data[0] if is_list else data, pd.DataFrame | Mapping) or (
+        is_list and isinstance(data[0], pd.Series)
+    )
+    labels = tuple(map(str, frame.columns)) if has_names or is_labelled else ()
+    stem, width = role.lower(), frame.shape[1]
+    made_up = [stem] if width == 1 else [f"{stem}{position}" for position in range(width)]
+    names = pd.Index(labels if has_names else made_up)
     if names.has_duplicates:
         raise DataError(f"{role} has two columns named {names[names.duplicated()][0]!r}.")
-    return frame.set_axis(names, axis="columns")
+    has_index = not is_list and containers.has_row_labels(source, frame)
+    result = Frame(frame.set_axis(names, axis="columns"), has_names, labels, has_index, source)
+    if isinstance(data, Mapping) and any(
+        np.ndim(column) and not isinstance(column, pd.Series) for column in data.values()
+    ):
+        result.require_fixed_order(role)
+    return result
 
 
 def is_text(column: pd.Series) -> bool:
@@ -61,15 +85,23 @@ def is_text(column: pd.Series) -> bool:
 
 def tidy(column: pd.Series) -> pd.Series:
     """Strip the spaces around text, and count blank text as missing. A period is its start."""
+    column = containers.without_arrow(column)
     if isinstance(column.dtype, pd.PeriodDtype):
         return column.dt.to_timestamp()
     if not is_text(column):
         return column
-    stripped = column.map(
-        lambda value: (value.strip() or None) if isinstance(value, str) else value
-    )
-    if types.infer_dtype(stripped, skipna=True) in ("date", "datetime"):
-        return pd.to_datetime(stripped)
+
+    def strip(value: Any) -> Any:
+        if isinstance(value, list | dict | np.ndarray):
+            raise DataError(
+                f"Column {column.name!r} holds several values in a cell, such as {value!r}. Give "
+                "each its own column."
+            )
+        return (value.strip() or None) if isinstance(value, str) else value
+
+    stripped = column.map(strip)
+    if types.infer_dtype(stripped.dropna()) in ("date", "datetime", "datetime64", "period"):
+        return dates.parse(stripped)
     return stripped
 
 
@@ -89,10 +121,8 @@ def means_numbers(column: pd.Series) -> bool:
 
 def as_numbers(column: pd.Series) -> Array:
     """Floats, with NaN where a value is missing. Dates and durations count days."""
-    if types.is_datetime64_any_dtype(column.dtype):
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    if types.is_timedelta64_dtype(column.dtype):
-        column = column / pd.Timedelta(days=1)
+    if column.dtype.kind in "mM":
+        return dates.in_days(column)
     if types.is_complex_dtype(column.dtype):
         raise DataError(f"Column {column.name!r} holds complex numbers.")
     if not types.is_numeric_dtype(column.dtype):
@@ -122,11 +152,3 @@ def absence_message(column: pd.Series, absent: Array) -> str:
 def row_name(column: pd.Series, position: int) -> str:
     label = column.index[position]
     return f"row {label!r}" if isinstance(label, str) else f"row {label}"
-
-
-def distinct_values(column: pd.Series) -> tuple[Any, ...]:
-    """The values present, in the categories' own order or else sorted."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return tuple(column.cat.remove_unused_categories().cat.categories.tolist())
-    values = column.drop_duplicates().tolist()
-    return tuple(sorted(values, key=lambda value: (isinstance(value, str), value)))

@@ -9,7 +9,7 @@ import pandas as pd
 from ..arrays import Array, frozen
 from ..errors import DataError, warn_about_data
 from ..limits import require_room
-from . import frames
+from . import frames, row_labels
 from .coding import Coding, Column
 from .labels import Labels
 
@@ -19,13 +19,22 @@ _COPIES = 8  # Of the coded table, at the peak of a fit.
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Coded data. `rows` holds each row's position in what the user passed."""
+    """Coded data. `rows` holds each row's position in what the user passed.
+
+    `stored_index` holds the labels of all that the user passed, dropped rows included.
+    """
 
     X: Array
     coding: Coding
     rows: Array
     target_name: str = "y"
     target: Array | Labels | None = None
+    stored_index: row_labels.StoredIndex = ()
+
+    @property
+    def index(self) -> pd.Index | None:
+        """The user's label for each position, or None if the positions are the labels."""
+        return row_labels.restore(self.stored_index)
 
     @property
     def y(self) -> Array:
@@ -72,7 +81,8 @@ def read_table(
     """
     if missing not in ("raise", "drop"):
         raise DataError(f"missing must be 'raise' or 'drop', not {missing!r}.")
-    frame = frames.as_frame(X, "X")
+    X = frames.read_frame(X, "X")
+    frame, index = X.rows, X.rows.index
     columns = [frames.tidy(column) for _, column in frame.items()]
     numeric = [frames.means_numbers(column) for column in columns]
     if categories == "refuse" and not all(numeric):
@@ -81,7 +91,8 @@ def read_table(
             "describes measurements only. Leave the column out."
         )
     if target is not None:
-        columns.append(read_beside(y, X, frame, "y"))
+        columns.append(read_beside(y, X, "y"))
+        index = columns[-1].index
         numeric.append(target == "numbers" or pd.api.types.is_float_dtype(columns[-1].dtype))
 
     if gaps and (empty := [column.name for column in columns if column.isna().all()]):
@@ -96,7 +107,7 @@ def read_table(
         Column.learn(columns[j], numeric=numeric[j], has_reference=j != in_full)
         for j in range(width)
     ]
-    coding = Coding(tuple(coders), by_name=frames.has_names(X))
+    coding = Coding(tuple(coders), X.has_names, () if X.has_names else X.labels)
     features = pd.Index(coding.features)
     if features.has_duplicates:
         raise DataError(f"Two features would be named {features[features.duplicated()][0]!r}.")
@@ -106,28 +117,31 @@ def read_table(
         np.hstack([coder.encode(c, gaps=gaps) for coder, c in zip(coders, columns, strict=False)])
     )
     rows = frozen(np.flatnonzero(keep), np.int64)
+    table = Table(matrix, coding, rows, stored_index=row_labels.store(index))
     if target is None:
-        return Table(matrix, coding, rows)
+        return table
     last = columns[-1]
     values = frozen(frames.as_numbers(last)) if target == "numbers" else Labels.learn(last)
-    return Table(matrix, coding, rows, last.name, values)
+    return replace(table, target_name=last.name, target=values)
 
 
-def read_beside(values: Any, X: Any, predictors: pd.DataFrame, role: str) -> pd.Series:
+def read_beside(values: Any, X: frames.Frame, role: str) -> pd.Series:
     """One column, such as y, whose rows must be those of X."""
-    frame = frames.as_frame(values, role)
+    beside = frames.read_frame(values, role)
+    frame, index = beside.rows, X.rows.index
     if frame.shape[1] != 1:
         raise DataError(f"{role} must be one column, but it has {frame.shape[1]}.")
-    if len(frame) != len(predictors):
-        raise DataError(f"X has {len(predictors)} rows, but {role} has {len(frame)}.")
-    if not frames.has_index(values):
-        frame = frame.set_axis(predictors.index)
-    elif frames.has_index(X) and not frame.index.equals(predictors.index):
+    if len(frame) != len(index):
+        raise DataError(f"X has {len(index)} rows, but {role} has {len(frame)}.")
+    if not (X.has_index and beside.has_index):
+        X.require_fixed_order("X")
+        beside.require_fixed_order(role)
+    elif not frame.index.equals(index):
         raise DataError(
             f"X and {role} have different indexes, so their rows may not belong together. Align "
             f"them with {role}.loc[X.index], or pass {role}.to_numpy() to pair them by position."
         )
-    return frames.tidy(frame.iloc[:, 0])
+    return frames.tidy(frame.iloc[:, 0] if beside.has_index else frame.iloc[:, 0].set_axis(index))
 
 
 def _complete_rows(columns: list[pd.Series], numeric: list[bool], missing: Missing) -> Array:
@@ -143,7 +157,14 @@ def _complete_rows(columns: list[pd.Series], numeric: list[bool], missing: Missi
     if not keep.any():
         raise DataError("Every row has a missing or infinite value, so no rows are left.")
     if not keep.all():
+        index = columns[-1].index
+        shares_labels = not index.is_unique and index[~keep].isin(index[keep]).any()
+        advice = (
+            " Some share an index label with a row that is kept, so results cannot be matched to "
+            "rows by label. Use reset_index first."
+        )
         warn_about_data(
             f"Dropped {(~keep).sum()} of {keep.size} rows with missing or infinite values."
+            + advice * bool(shares_labels)
         )
     return keep

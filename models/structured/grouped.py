@@ -8,13 +8,14 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ..data import Missing, frames, read_table
+from ..data.levels import distinct_values, positions_among, warn_of_case
 from ..limits import component_count
 from ..mixtures.base import NormalInverseWishart
 from ..mixtures.gaussian import read_components
 from ..priors import Prior, PriorLike, make_prior
 from ..zoo_model import ZooModel
 from .dirichlet import declare_dirichlet
-from .spec import StructuredSpec, index_among, read_context, read_positive
+from .spec import StructuredSpec, read_context, read_positive
 
 DEFAULT_GAMMA = make_prior("Gamma", alpha=2.0, beta=4.0)
 DEFAULT_ALPHA = make_prior("Gamma", alpha=2.0, beta=1.0)
@@ -80,12 +81,14 @@ def hdp_mixture(
     covariance, base
         As in `dpmm`.
     """
+    X = frames.read_frame(X, "X")
     table = read_table(X, missing=missing, categories="refuse")
     column = read_context(groups, "groups", X, table.rows)
-    levels = frames.distinct_values(column)
+    levels = distinct_values(column)
+    warn_of_case(levels, column.name)
     spec = GroupedSpec(
         "hdp_mixture", table, read_components(table, covariance, base, None),
-        component_count(truncation, "truncation", 2), index_among(levels, column), levels,
+        component_count(truncation, "truncation", 2), positions_among(levels, column), levels,
         read_positive(alpha, "alpha", DEFAULT_ALPHA), read_positive(gamma, "gamma", DEFAULT_GAMMA),
     )  # fmt: skip
     return ZooModel(spec)

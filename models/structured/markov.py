@@ -11,7 +11,8 @@ import pytensor.tensor as pt
 
 from ..arguments import positive_number
 from ..arrays import Array, frozen
-from ..data import Table, frames, read_table
+from ..data import Table, frames, read_table, row_labels
+from ..data.levels import merge_spellings, positions_among, warn_of_case
 from ..errors import DataError, warn_about_data
 from ..limits import component_count
 from ..mixtures.base import NormalInverseWishart
@@ -85,7 +86,7 @@ def hmm(
     ----------
     X
         One row for each time step, in order. NaN marks a missing value: the step is kept, and the
-        value is integrated out.
+        value is integrated out. If the index holds dates, they must not go back within a sequence.
     sequences
         A label for each row, if there are several sequences. Each one's rows must be adjacent.
     covariance, base
@@ -93,6 +94,7 @@ def hmm(
     """
     k = component_count(k, "k", 2)
     total = make_prior("Fixed", value=k * positive_number(concentration, "concentration"))
+    X = frames.read_frame(X, "X")
     table, components = _read_rows(X, covariance, base, k)
     contexts, levels = read_sequences(sequences, X)
     spec = MarkovSpec("hmm", table, components, k, contexts, levels, total, None, _NOT_STICKY)
@@ -120,6 +122,7 @@ def infinite_hmm(
     and the rest as in `hmm`. Each of the three may be a number or a prior, and `stickiness=0` gives
     the plain HDP-HMM. `bz.clusters` gives the posterior of the number of states used.
     """
+    X = frames.read_frame(X, "X")
     table, components = _read_rows(X, covariance, base, None)
     contexts, levels = read_sequences(sequences, X)
     sticky = _NOT_STICKY
@@ -137,20 +140,45 @@ def infinite_hmm(
 
 def read_sequences(sequences: Any, X: Any) -> tuple[Array, tuple[Any, ...]]:
     """Each row's sequence, numbered in order of appearance, and the sequences' labels."""
+    X = frames.read_frame(X, "X")
     if sequences is None:
-        return frozen(np.zeros(len(frames.as_frame(X, "X"))), np.int64), (0,)
+        contexts = frozen(np.zeros(len(X.rows)), np.int64)
+        _require_time_order(X.rows.index, contexts)
+        return contexts, (0,)
     column = read_context(sequences, "sequences", X)
-    contexts, levels = pd.factorize(column)
+    levels = merge_spellings(column.drop_duplicates().tolist())
+    contexts = positions_among(levels, column)
     if (returns := np.flatnonzero(np.diff(contexts) < 0)).size:
         raise DataError(
-            f"Sequence {levels.tolist()[contexts[returns[0] + 1]]!r} resumes in "
+            f"Sequence {levels[contexts[returns[0] + 1]]!r} resumes in "
             f"{frames.row_name(column, returns[0] + 1)}. Sort the rows by sequence, then by time."
         )
-    return frozen(contexts, np.int64), tuple(levels.tolist())
+    warn_of_case(levels, column.name)
+    _require_time_order(column.index, contexts)
+    return contexts, levels
+
+
+def _require_time_order(index: pd.Index, contexts: Array) -> None:
+    """Sorting the rows here would leave every array of results in another order than X."""
+    if (back := np.flatnonzero(row_labels.steps_back(index) & (np.diff(contexts) == 0))).size:
+        advice = (
+            "Sort the rows by sequence, then by time."
+            if contexts.any()
+            else "Pass X.sort_index(), or sequences= if the rows are several series."
+        )
+        raise DataError(
+            f"The rows are not in time order: {index[back[0] + 1]} follows {index[back[0]]}. "
+            f"{advice} To keep the order as it is, drop the index with reset_index(drop=True)."
+        )
 
 
 def _read_rows(X: Any, covariance: str, base: Any, k: int | None) -> tuple[Table, Components]:
     table = read_table(X, categories="refuse", gaps=True)
+    if dated := [column.name for column in table.coding.columns if column.is_date]:
+        raise DataError(
+            f"Column {dated[0]!r} holds dates, which would be fitted as a measurement. Sort the "
+            "rows by it, and then make it the index or leave it out."
+        )
     is_whole = ~np.isnan(table.X).any(axis=1)
     if not is_whole.any() and base is None:
         raise DataError("No row is complete, so none can scale the default prior. Give a base.")

@@ -11,6 +11,7 @@ import pymc as pm
 from ..arrays import Array, frozen
 from ..data import Table, frames
 from ..data.intake import read_beside
+from ..data.levels import positions_among
 from ..errors import DataError
 from ..mixtures.components import Components
 from ..mixtures.sticks import read_alpha
@@ -44,7 +45,14 @@ class StructuredSpec(Spec):
 
     def contexts_of(self, given: Any, X: Any) -> Array:
         """For the rows of X, from one label for them all or one for each."""
-        given = [given] * len(frames.as_frame(X, "X")) if np.ndim(given) == 0 else given
+        if X is self.table.X and isinstance(given, pd.Series):
+            # The model's own rows. Contexts that carry their labels must come in their order.
+            index, rows = self.table.index, self.table.rows
+            own = pd.Index(rows) if index is None else index[rows]
+            X = pd.DataFrame(X, own) if set(given.index) == set(own) else X
+        X = self.table.coding.frame(X)
+        given = np.asarray(given)[()] if getattr(given, "ndim", None) == 0 else given
+        given = [given] * len(X.rows) if pd.api.types.is_scalar(given) else given
         column = read_context(given, self.task, X)
         if ((contexts := self.locate(column)) < 0).any():
             advice = " For one that it has not seen, pass new_group=True." * (self.task == "groups")
@@ -53,7 +61,7 @@ class StructuredSpec(Spec):
         return contexts
 
     def locate(self, column: pd.Series) -> Array:
-        return index_among(self.levels, column)
+        return positions_among(self.levels, column)
 
     def with_data(self, observed: Mapping[str, Any]) -> Self:
         table = replace(
@@ -70,9 +78,9 @@ class StructuredSpec(Spec):
         ]
 
 
-def read_context(values: Any, role: str, X: Any, kept: Array | None = None) -> pd.Series:
+def read_context(values: Any, role: str, X: frames.Frame, kept: Array | None = None) -> pd.Series:
     """One value for each row of X, or for those that are `kept`. None may be missing."""
-    column = read_beside(values, X, frames.as_frame(X, "X"), role)
+    column = read_beside(values, X, role)
     column = column if kept is None else column.iloc[kept]
     if (absent := column.isna().to_numpy()).any():
         raise DataError(frames.absence_message(column, absent))
@@ -81,8 +89,3 @@ def read_context(values: Any, role: str, X: Any, kept: Array | None = None) -> p
 
 def read_positive(given: PriorLike, name: str, default: Prior) -> Prior:
     return default if given is None else read_alpha(given, name)
-
-
-def index_among(levels: tuple[Any, ...], column: pd.Series) -> Array:
-    """The position of each value in `levels`, or −1."""
-    return frozen(pd.Index(levels, dtype=object).get_indexer(column.astype(object)), np.int64)

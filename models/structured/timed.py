@@ -12,7 +12,7 @@ from numpy.random import Generator
 from scipy import special
 
 from ..arrays import Array, frozen
-from ..data import Missing, frames, read_table
+from ..data import Missing, dates, frames, read_table
 from ..errors import DataError
 from ..limits import component_count
 from ..mixtures.base import NormalInverseWishart
@@ -48,7 +48,7 @@ class TimedSpec(StructuredSpec):
 
     def locate(self, column: pd.Series) -> Array:
         if self.has_zone is not None and frames.is_text(column):
-            column = pd.to_datetime(column, format="ISO8601")
+            column = dates.parse(column)
         if _has_zone(column) != self.has_zone:
             kinds = {None: "numbers", False: "dates with no time zone", True: "dates with a zone"}
             raise DataError(f"The model's times are {kinds[self.has_zone]}, and these are not.")
@@ -145,8 +145,13 @@ def ddp_mixture(
     covariance, base
         As in `dpmm`.
     """
+    X = frames.read_frame(X, "X")
     table = read_table(X, missing=missing, categories="refuse")
     column = read_context(times, "times", X, table.rows)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = frames.tidy(column.astype(column.cat.categories.dtype))
+    if not frames.means_numbers(column):
+        column = dates.parse(column)
     if (absent := frames.is_absent(column, numeric=True)).any():
         raise DataError(frames.absence_message(column, absent))
     days, first, contexts = np.unique(frames.as_numbers(column), True, True)

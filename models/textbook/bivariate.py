@@ -11,7 +11,7 @@ import pymc as pm
 
 from ..arguments import positive_number
 from ..arrays import Array, frozen
-from ..data import Missing, Table, read_table
+from ..data import Missing, Table, containers, read_table
 from ..errors import DataError
 from ..priors import show_numbers
 from ..zoo_model import Spec, ZooModel
@@ -62,16 +62,20 @@ def bivariate_normal(
     """
     if isinstance(rho, bool) or not isinstance(rho, Real) or not -1 < float(rho) < 1:
         raise DataError(f"rho must be a number between -1 and 1, not {rho!r}.")
-    if (
-        isinstance(x, pd.Series | list | tuple | np.ndarray)
-        and len(x) == 2
-        and np.isscalar(next(iter(x)))
-    ):
-        x = x.to_frame().T if isinstance(x, pd.Series) else [list(x)]
-    table = read_table(x, missing=missing, categories="refuse")
+    table = read_table(_pair_as_row(x), missing=missing, categories="refuse")
     if table.X.shape[1] != 2:
         raise DataError(
             f"x must be a pair, or rows of two, but it has {table.X.shape[1]} column(s)."
         )
     prior_sd = positive_number(prior_sd, "prior_sd")
     return ZooModel(BivariateSpec(table, float(rho), frozen(table.X.mean(axis=0)), prior_sd))
+
+
+def _pair_as_row(x: Any) -> Any:
+    x = containers.to_pandas(x, "x")
+    if isinstance(x, Mapping) and all(map(np.isscalar, x.values())):
+        return [x]
+    is_flat = isinstance(x, pd.Series | pd.Index | list | tuple | np.ndarray)
+    if not (is_flat and len(x) == 2 and isinstance(next(iter(x)), Real | str)):
+        return x
+    return x.to_frame().T if isinstance(x, pd.Series) else [list(x)]

@@ -12,9 +12,16 @@ from numpy.random import Generator
 from ..arguments import positive_number, whole_number
 from ..arrays import Array, frozen
 from ..data import Labels, Missing, Table, read_table
-from ..data.frames import as_frame
-from ..errors import DataError
+from ..data.frames import read_frame, tidy
+from ..data.labels import has_fractions
+from ..errors import DataError, warn_about_data
 from ..zoo_model import Spec, ZooModel
+
+_FEW_ROWS = 10
+_FROM_COUNTS = (
+    "Each value is one trial, so for counts such as 7 successes and 3 failures pass "
+    "[1] * 7 + [0] * 3."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +62,15 @@ def beta_bernoulli(
         y[i] ~ Bernoulli(theta)
 
     `y` holds 0 and 1, booleans, or any two labels. `theta` is the chance of the second, in sorted
-    order or in that of a pandas Categorical.
+    order or in that of a pandas Categorical. Each value is one trial, so 7 successes and 3
+    failures are `[1] * 7 + [0] * 3`.
     """
     a, b = positive_number(a, "a"), positive_number(b, "b")
-    column = as_frame(y, "y")
+    column = read_frame(y, "y").rows
     if column.shape[1] != 1:
         raise DataError(f"y must be one column, but it has {column.shape[1]}.")
     table = read_table(column, missing=missing, categories="first_in_full")
-    coder, dtype = table.coding.columns[0], column.dtypes.iloc[0]
+    coder, dtype = table.coding.columns[0], tidy(column.iloc[:, 0]).dtype
     if coder.levels is None:
         values = table.X[:, 0]
         classes: list[Any] = [0, 1] if np.isin(values, (0, 1)).all() else np.unique(values).tolist()
@@ -76,9 +84,23 @@ def beta_bernoulli(
         raise DataError(
             f"Column {coder.name!r} must hold two kinds of outcome, but it has {len(classes)}: "
             f"{str(classes[:5])[1:-1]}. Pass booleans, such as y == {classes[0]!r}."
+            + f" {_FROM_COUNTS}"
+            * (coder.levels is None)
+        )
+    if coder.levels is None and not coder.is_date and _look_like_totals(classes, len(values)):
+        warn_about_data(
+            f"Column {coder.name!r} holds {classes[0]:g} and {classes[1]:g}, like counts or "
+            f"proportions, but they are fitted as the two outcomes of {len(values)} trials. "
+            f"{_FROM_COUNTS} If they are labels, convert the column with astype('category')."
         )
     labels = Labels(tuple(classes), frozen(values == classes[1], np.int64))
     return ZooModel(CoinSpec(replace(table, target_name=coder.name, target=labels), a, b))
+
+
+def _look_like_totals(classes: list[Any], rows: int) -> bool:
+    """Fractions, or a few whole numbers that are no usual coding of two outcomes."""
+    is_usual = classes in ([0, 1], [-1, 1]) or (classes == [1, 2] and rows > 2)
+    return has_fractions(classes) or (rows < _FEW_ROWS and not is_usual)
 
 
 def polya_urn(

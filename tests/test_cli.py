@@ -15,7 +15,8 @@ import bayeszoo as bz
 from bayeszoo.cli import main
 from bayeszoo.commands import running
 from bayeszoo.commands.cells import typed
-from bayeszoo.commands.reading import Source, read_cells
+from bayeszoo.commands.reading import read_cells
+from bayeszoo.commands.source import Source
 from bayeszoo.inference import ENGINES
 
 pytestmark = pytest.mark.both_stacks
@@ -94,17 +95,28 @@ def test_files_as_people_save_them(run, content):
 @pytest.mark.parametrize(
     ("content", "flags"),
     [
-        (SEMI.replace(".", ","), "--decimal ,"),
-        (TABLE.to_csv(index=False, float_format="{:,}".format), "--thousands ,"),
         (CLEAN.encode("cp1252"), "--encoding cp1252"),
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
+        ("Survey,wave,1\n" + CLEAN, "--skip-rows 1"),
+        (TABLE.to_csv(index=False, date_format="%d/%m/%y"), "--date-format %d/%m/%y"),
+    ],
+)
+def test_an_ambiguous_file_names_the_flag_that_mends_it(run, content, flags):
+    assert_refused(run(FIT, content), flags.split()[0])
+    assert run(f"{FIT} {flags}", content).stdout == run(FIT).stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (SEMI.replace(".", ","), "--decimal ,"),
+        (TABLE.to_csv(index=False, float_format="{:,}".format), "--thousands ,"),
         ("Survey\n" + CLEAN, "--skip-rows 1"),
         ("Survey;;;\n" + SEMI, "--skip-rows 1"),
         (TABLE.to_csv(index=False, date_format="%d/%m/%Y"), "--date-format %d/%m/%Y"),
     ],
 )
-def test_an_ambiguous_file_names_the_flag_that_mends_it(run, content, flags):
-    assert_refused(run(FIT, content), flags.split()[0])
+def test_a_flag_may_say_what_the_file_shows(run, content, flags):
     assert run(f"{FIT} {flags}", content).stdout == run(FIT).stdout
 
 

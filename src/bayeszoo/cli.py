@@ -33,16 +33,17 @@ def _one_character(context: Any, option: Any, value: str | None) -> str | None:
 
 _context_options = _together(
     click.option("--groups", metavar="COL", help="The column of an HDP's groups."),
-    click.option("--times", metavar="COL", help="The column of a DDP's times or dates."),
+    click.option("--times", metavar="COL", help="A DDP's times, or what orders an HMM's rows."),
     click.option("--sequences", metavar="COL", help="The column that tells sequences apart."),
 )
 _file_options = _together(
     click.option("--sep", callback=_one_character, help="The separator, if it is not found."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--thousands", callback=_one_character, help="The mark between thousands."),
-    click.option("--date-format", help="Such as %d/%m/%Y, for dates unlike 2024-01-31."),
+    click.option("--date-format", help="Such as %d/%m/%Y, for dates like 01/02/2024."),
     click.option("--encoding", default="utf-8", show_default=True),
     click.option("--skip-rows", type=click.IntRange(0), default=0, help="Rows above the header."),
+    click.option("--skip-footer", type=click.IntRange(0), default=0, help="Rows below the data."),
     click.option("--sheet", help="The name of a workbook's sheet."),
     click.option("--header/--no-header", default=None, help="Whether row 1 names the columns."),
 )
@@ -55,6 +56,7 @@ _model_options = _together(
     _context_options,
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="For the factory."),
     click.option("--drop-missing", is_flag=True, help="Leave out rows with a missing value."),
+    click.option("--keep-totals", is_flag=True, help="Fit a row that looks like a total or mean."),
     click.option("--method", help="The sampler, as `bayeszoo list` names them."),
     click.option("--seed", type=click.IntRange(0), help="Makes the run repeatable."),
     click.option("--out", type=_OUTPUT, help="Save the model and its fit, as netCDF."),

@@ -1,7 +1,7 @@
 """From a table and the command line's options to a model, by the factory's own signature."""
 
 import inspect
-import json
+import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +15,19 @@ from bayeszoo.inference import ENGINES
 from bayeszoo.models import DataWarning, ZooModel
 
 from .cells import typed
-from .reading import Source, read_cells
+from .lookalikes import warn_of_lookalikes
+from .ordering import (
+    date_columns,
+    in_time_order,
+    on_dates,
+    only_date_column,
+    other_dates,
+    warn_of_clocks,
+)
+from .reading import ROW_LABELS, read_cells
+from .source import Source
+from .talking import warn
+from .totals import refuse_totals
 
 CONTEXTS = ("groups", "times", "sequences")
 
@@ -48,53 +60,95 @@ def needed_flags(family: str) -> list[str]:
     return [flag(p.name) for p in others if p.default is p.empty]
 
 
-def read_setting(setting: str) -> tuple[str, Any]:
-    name, has_value, value = setting.partition("=")
-    if not has_value:
-        raise ValueError(f"--set takes NAME=VALUE, not {setting!r}.")
-    try:
-        return name, json.loads(value.lower())
-    except json.JSONDecodeError:
-        return name, value
+def spelled_as(cells: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """An accent can be stored in two ways, and the file's way need not be that of `names`."""
+    absent = {unicodedata.normalize("NFC", name): name for name in names if name not in cells}
+    return cells.rename(columns=lambda name: absent.get(unicodedata.normalize("NFC", name), name))
 
 
 def select(cells: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    names = list(dict.fromkeys(names))
+    names, named = list(dict.fromkeys(names)), [name for name in cells if name != ROW_LABELS]
     if absent := [name for name in names if name not in cells]:
-        known = ", ".join(map(repr, cells.columns[:20])) + ", ..." * (cells.shape[1] > 20)
-        hint = " Check --sep and --skip-rows." * (cells.shape[1] == 1)
+        known = ", ".join(map(repr, named[:20])) + ", ..." * (len(named) > 20)
+        hint = " Check --sep and --skip-rows." * (len(named) == 1)
         raise ValueError(f"There is no column {absent[0]!r}. The file has: {known}.{hint}")
     return cells[names]
 
 
-def build(request: Request, source: Source) -> ZooModel:
+def build(request: Request, source: Source) -> tuple[ZooModel, dict[str, str]]:
+    """The model, and what `predict` needs to know of the file to read another in the same way."""
     parameters, roles = parameters_of(request.family), dict(request.roles)
-    first = next(iter(parameters))
-    if unknown := [name for name in (*roles, *request.options) if name not in parameters]:
+    first, is_sequence = next(iter(parameters)), "sequences" in parameters
+    accepted = [*parameters, *["times"] * is_sequence]
+    if unknown := [name for name in (*roles, *request.options) if name not in accepted]:
         raise ValueError(f"{request.family} takes no {flag(unknown[0])}.")
     given = [flag(name) for name in (*roles, *request.options)]
     if lacking := [name for name in needed_flags(request.family) if name not in given]:
         raise ValueError(f"{request.family} needs {lacking[0]}.")
 
-    cells = read_cells(source, is_sequence="sequences" in parameters)
-    features = [name for name in cells if name not in roles.values()]
+    listed = [name.strip() for name in request.columns.split(",")] if request.columns else []
+    cells = spelled_as(read_cells(source, is_sequence=is_sequence), [*listed, *roles.values()])
+    refuse_totals(cells, source)
+    features = [name for name in cells if name not in (ROW_LABELS, *roles.values())]
     if request.columns:
-        listed = [name.strip() for name in request.columns.split(",")]
         features = [request.columns] if request.columns in cells else listed
     if first in roles:  # A model of one column takes it as --target too.
         features = [roles.pop(first)]
     if both := set(features) & set(roles.values()):
         raise ValueError(f"Column {both.pop()!r} has another role, so leave it out of --columns.")
     table = typed(select(cells, [*features, *roles.values()]), source)
-    for name in features if len(features) > 1 and not request.columns else ():
-        if table[name].dtype.kind == "i" and len(table) > 9 and (np.diff(table[name]) == 1).all():
-            message = (
-                f"Column {name!r} counts the rows. If it is an ID, leave it out with --columns."
-            )
-            warnings.warn(message, DataWarning, stacklevel=1)
+    warn_of_lookalikes(table)
+    record = {f"{role}_column": name for role, name in roles.items() if role in CONTEXTS}
+    record |= {"decimal_mark": ","} if table.attrs["decimal_commas"] else {}
+
+    dates = date_columns(table, features)
+    if is_sequence:
+        table, times = _as_steps(cells, table, source, dates, roles)
+        record |= {} if times is None else {"times_column": times.name}
+        features = _without_dates(features, dates, times)
+        if not features:
+            raise ValueError("The file has no column to fit, apart from the rows' times.")
+        if not request.columns:
+            warn_of_clocks(table, features, roles.get("sequences"))
+        roles.pop("times", None)
+        table = on_dates(table, times)
+    elif len(features) > 1 and not request.columns:
+        if "y" not in roles and len(dates) < len(features):
+            features = _without_dates(features, dates, None)
+        _warn_of_row_counts(table[features])
     data = {role: table[name] for role, name in roles.items()}
     model: ZooModel = getattr(models, request.family)(table[features], **data, **request.options)
-    return model
+    return model, record
+
+
+def _as_steps(
+    cells: pd.DataFrame, table: pd.DataFrame, source: Source, dates: list[str],
+    roles: Mapping[str, str],
+) -> tuple[pd.DataFrame, pd.Series | None]:  # fmt: skip
+    """The table in time order, and the times if the file has any."""
+    sequences = roles.get("sequences")
+    if "times" in roles or dates:
+        times = table[roles.get("times") or only_date_column(dates)]
+        return table.loc[in_time_order(table, times, sequences)], times
+    if found := other_dates(cells, table, source, sequences):
+        return table.loc[found[1]], found[0]
+    return table, None
+
+
+def _without_dates(features: list[str], dates: list[str], times: pd.Series | None) -> list[str]:
+    """A model without a response would find its clusters or factors in the calendar."""
+    for name in dates:
+        if times is None:
+            warn(f"Column {name!r} holds dates, and is left out. To fit it, name it in --columns.")
+        elif name != times.name:
+            warn(f"Column {name!r} holds dates, which are no measurements, and is left out.")
+    return [name for name in features if name not in dates]
+
+
+def _warn_of_row_counts(table: pd.DataFrame) -> None:
+    for name, column in table.items():
+        if column.dtype.kind == "i" and len(table) > 9 and (np.diff(column) == 1).all():
+            warn(f"Column {name!r} counts the rows. If it is an ID, leave it out with --columns.")
 
 
 def example_arguments(family: str, rows: int, features: int) -> dict[str, Any]:

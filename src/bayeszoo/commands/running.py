@@ -10,10 +10,11 @@ from bayeszoo.diagnostics import check, report, rounded
 from bayeszoo.inference import ENGINES, Fit, load, sample, save, summary, write_whole
 from bayeszoo.models import ZooModel
 
-from .building import CONTEXTS, Request, build, example, needed_flags, read_setting
+from .building import CONTEXTS, Request, build, example, needed_flags
 from .predicting import as_csv, prediction_table
-from .reading import Source
-from .talking import say
+from .settings import read_setting
+from .source import Source
+from .talking import say, warn
 
 Options = dict[str, Any]
 _MOST_ROWS_SHOWN = 200
@@ -25,10 +26,10 @@ def list_models() -> None:
 
 
 def run_fit(options: Options) -> None:
-    model = _model(options)
+    model, record = _model(options)
     sizes = {name: options[name] for name in ("draws", "tune", "chains")}
     fit = sample(model, options["method"] or "auto", random_seed=options["seed"], **sizes)
-    _save(options, model, fit)
+    _save(options, model, fit, record)
     table = summary(fit)
     say(_json(table) if options["as_json"] else rounded(table).to_string(max_rows=_MOST_ROWS_SHOWN))
     if options["report"]:
@@ -36,11 +37,15 @@ def run_fit(options: Options) -> None:
 
 
 def run_check(options: Options) -> str:
-    model = _model(options)
+    model, record = _model(options)
     say("Sampling, and then compiling and running NUTS...", err=True)
     result = check(model, options["method"], random_seed=options["seed"])
-    _save(options, model, next(iter(result.fits.values())))
+    _save(options, model, next(iter(result.fits.values())), record)
     say(_json(result.table) if options["as_json"] else result)
+    if options["as_json"]:  # The text has them, but the table does not.
+        for method, doubts in result.warnings.items():
+            for doubt in doubts:
+                warn(f"{method}: {doubt}")
     if options["report"]:
         say(f"Report: {result.to_html(options['report'])}", err=True)
     return result.verdict
@@ -62,28 +67,30 @@ def run_predict(options: Options) -> None:
 def _source(options: Options) -> Source:
     if options["thousands"] == (options["decimal"] or "."):
         raise ValueError("--thousands and --decimal must differ. Pass both.")
-    return Source(options["file"], **{f.name: options[f.name] for f in fields(Source)[1:]})
+    given = {f.name: options[f.name] for f in fields(Source) if f.name in options}
+    return Source(options["file"], **given)
 
 
 def _contexts(options: Options) -> dict[str, str]:
     return {name: options[name] for name in CONTEXTS if options[name]}
 
 
-def _model(options: Options) -> ZooModel:
+def _model(options: Options) -> tuple[ZooModel, dict[str, str]]:
     roles = _contexts(options) | ({"y": options["target"]} if options["target"] else {})
     settings = dict(map(read_setting, options["settings"]))
     if data := settings.keys() & {"X", "x", "y", *CONTEXTS}:
         raise ValueError(f"--set cannot give {data.pop()}, which comes from the file.")
     settings |= {"k": options["k"]} if options["k"] else {}
     settings |= {"missing": "drop"} if options["drop_missing"] else {}
-    model = build(Request(options["model"], roles, options["columns"], settings), _source(options))
+    request = Request(options["model"], roles, options["columns"], settings)
+    model, record = build(request, _source(options))
     say(model, err=True)
-    return model
+    return model, record
 
 
-def _save(options: Options, model: ZooModel, fit: Fit) -> None:
+def _save(options: Options, model: ZooModel, fit: Fit, record: dict[str, str]) -> None:
     if options["out"]:
-        fit["posterior"].attrs.update({f"{n}_column": c for n, c in _contexts(options).items()})
+        fit["posterior"].attrs.update(record)
         say(f"Saved: {save(options['out'], model, fit)}", err=True)
 
 

@@ -25,18 +25,30 @@ def say(text: object, *, err: bool = False) -> None:
     click.echo(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", str(text)), err=err)
 
 
+def note(text: str) -> None:
+    """Says what was inferred about a file."""
+    say(f"Note: {text}", err=True)
+
+
+def warn(message: object) -> None:
+    """A fit's findings come as one warning of several lines, and get a line each."""
+    is_fit = type(message).__name__ == "SamplingWarning"
+    for line in str(message).splitlines() if is_fit else [message]:
+        say(f"Warning: {_one_line(line)}", err=True)
+
+
 def _one_line(message: object) -> str:
     text = " ".join(str(message).split())
     for ours, flag in _FLAGS.items():
         text = text if flag in text else text.replace(ours, flag)
-    return text
+    return re.sub(r"as (\w+), such as (pm\.\w+\.dist\([^()]*\))", r'as in --set "\1=\2"', text)
 
 
 @contextmanager
 def plainly() -> Iterator[None]:
     """No failure exits with 1, which means "disagree"."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda text, *_, **__: say(f"Warning: {_one_line(text)}", err=True)
+        warnings.showwarning = lambda text, *_, **__: warn(text)
         try:
             yield
         except BrokenPipeError:

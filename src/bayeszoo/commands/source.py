@@ -1,0 +1,43 @@
+"""A user's file, and errors that point into it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+Rows = dict[int, list[Any]]  # Cells, by the file's own row numbers.
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, and what the user said of its form."""
+
+    path: Path
+    sep: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    date_format: str | None = None
+    encoding: str = "utf-8"
+    skip_rows: int = 0
+    sheet: str | None = None
+    header: bool | None = None
+    skip_footer: int = 0
+    keep_totals: bool = False
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.path.suffix.lower() in (".parquet", ".pq")
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def first_cell(column: pd.Series, where: pd.Series) -> str:
+    row = where.idxmax()
+    return f"Column {column.name!r} has {column[row]!r} in row {row}"
+
+
+def cell_error(column: pd.Series, is_bad: pd.Series, advice: str) -> ValueError:
+    return ValueError(f"{first_cell(column, is_bad)}. {advice}")

@@ -1,0 +1,179 @@
+"""Notices a row that holds the totals or the means of other rows, from its numbers.
+
+A row is named if its cells equal those sums or means to within rounding, and an ordinary row would
+rarely come as close. A label that stands out adds to the evidence, but never suffices.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api import types
+
+from .cells import with_text
+from .numerals import bare, read_number
+from .source import Source
+
+Values = NDArray[np.float64]
+
+_FALSE_ALARMS = 1e-3
+_LEAST_ROWS, _LAST_ROWS = 3, 6
+_WORDS = re.compile(
+    r"\b(?:(?:sub)?tota\w*|sum|summ[ae]|s[ou]mm?[ae]|gesamt\w*|mean|average|avg|m[eé]dia|moyenne"
+    r"|mittelwert|promedio|итого|всего|среднее)\b|[合总總小][计計]|平均|합계|평균",
+    re.IGNORECASE,
+)
+
+
+def refuse_totals(cells: pd.DataFrame, source: Source) -> None:
+    if source.keep_totals or len(cells) <= _LEAST_ROWS:
+        return
+    numbers, label_chances = _numbers_and_labels(cells, source)
+    if not numbers.size:
+        return
+    for row, others, factor, footer in _candidates(numbers, label_chances):
+        with np.errstate(all="ignore"):
+            kind, chance = _match(numbers[row], numbers[others])
+        words = " ".join(cell for cell in cells.iloc[row] if isinstance(cell, str))
+        label = label_chances[row] * (
+            0.01 if label_chances[row] < 1 and _WORDS.search(words) else 1
+        )
+        if chance * label * factor < _FALSE_ALARMS:
+            skip = f", or pass --skip-footer {footer}" if footer else ""
+            raise ValueError(
+                f"Row {cells.index[row]} holds the {kind} of other rows. Delete it{skip}. If it "
+                "is an observation like the others, pass --keep-totals."
+            )
+
+
+def _numbers_and_labels(cells: pd.DataFrame, source: Source) -> tuple[Values, Values]:
+    """The (row, column) numbers, and the chance that a row's labels stand out as much as they do.
+
+    A label stands out if it is blank or seen once where that is rare, or is a word among numbers.
+    The chance is 1 for a row whose labels all recur, and a half for a name like any other.
+    """
+    columns, chances = [], np.ones(len(cells))
+    for _, cell_column in cells.items():
+        column, text = with_text(cell_column, source)
+        values = _as_floats(column, text, source)
+        if np.isfinite(values).sum() > column.count() / 2:
+            columns.append(values)
+            kinds = [np.isnan(values)]
+        else:
+            shapes = column.astype(str).str.replace(r"\d+", "0", regex=True)
+            kinds = [column.isna(), ~column.duplicated(keep=False), ~shapes.duplicated(keep=False)]
+        for is_odd in kinds:
+            chances = np.minimum(chances, np.where(is_odd, min(np.mean(is_odd), 0.5), 1.0))
+    return np.array(columns).T, chances
+
+
+def _as_floats(column: pd.Series, text: pd.Series, source: Source) -> Values:
+    """NaN for whatever is not a finite number."""
+    if not (types.is_numeric_dtype(column.dtype) or types.is_object_dtype(column.dtype)):
+        return np.full(len(column), np.nan)
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float, copy=True, na_value=np.nan)
+    if len(text) and (source.decimal == "," or np.isfinite(values).sum() < column.count()):
+        cells = bare(text.tolist())
+        readings = (
+            np.array([read_number(cell, mark, source.thousands) for cell in cells], float)
+            for mark in source.decimal or ".,"
+        )
+        values[column.index.isin(text.index)] = min(readings, key=lambda r: np.isnan(r).sum())
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _candidates(numbers: Values, label_chances: Values) -> Iterator[tuple[int, Any, float, int]]:
+    """A row, the rows that it may sum up, a factor on its chance, and the footer's length.
+
+    The factor makes up for the many places that are tried, and for choosing a row by its size.
+    """
+    count, stands_out = len(numbers), label_chances < 1
+    # A footer of several rows, such as the least, the greatest and the mean.
+    for start in range(max(count - _LAST_ROWS, _LEAST_ROWS), count - 1):
+        if stands_out[start:].all():
+            for row in range(start, count):
+                yield row, np.s_[:start], 10.0 if label_chances[row] < 0.5 else 300.0, count - start
+    yield count - 1, np.s_[:-1], 1.0, 1
+    if stands_out[0]:
+        yield 0, np.s_[1:], 2.0, 0
+    # A total elsewhere is the largest row, and a subtotal the largest but for the grand total.
+    sizes = np.nan_to_num(np.abs(numbers))
+    shares = sizes / np.maximum(sizes.max(axis=0), np.finfo(float).tiny)
+    for row in map(int, np.argsort(-shares.sum(axis=1))[:2]):
+        if stands_out[row]:
+            yield row, np.arange(count) != row, float(count) ** 2, 0
+            column = int(np.argmax(shares[row]))
+            sums = np.nancumsum(numbers[:row, column][::-1])
+            if row >= _LEAST_ROWS:
+                length = int(np.argmin(np.abs(sums - np.nan_to_num(numbers[row, column])))) + 1
+                yield row, np.s_[row - length : row], float(count * length) * length, 0
+
+
+def _match(row: Values, others: Values) -> tuple[str, float]:
+    """Whether a row holds "totals" or "means", and the chance that an ordinary row does as well."""
+    is_filled = ~np.isnan(row) & ((~np.isnan(others)).sum(axis=0) >= _LEAST_ROWS)
+    row, others = row[is_filled], others[:, is_filled]
+    totals, means = {}, {}
+    for j, (value, column) in enumerate(zip(row, others.T, strict=True)):
+        column = column[~np.isnan(column)]
+        if (chance := _chance_of_total(value, column)) is not None:
+            totals[j] = chance
+        elif (chance := _chance_of_mean(value, column)) is not None:
+            means[j] = chance
+    chances = totals | means
+    misses = len(row) - len(chances)
+    # Any row can come near a few means, and a design's centre point equals all but one.
+    if not totals and (misses or not means):
+        return "", math.inf
+    # Columns are seldom independent, so each further one counts for less than the one before.
+    best, *rest = sorted(chances, key=chances.__getitem__)
+    table = pd.DataFrame(others)
+    shared = table[rest].corrwith(table[best]).fillna(0) ** 2 if rest and not totals else {}
+    chance = chances[best] * math.prod(
+        chances[j] ** (math.sqrt(max(1 - shared.get(j, 0), 0)) / rank)
+        for rank, j in enumerate(rest, 2)
+    )
+    if not totals:
+        return "means", chance
+    # An ordinary row is the largest once in so many, and any of the columns could have matched.
+    return "totals", chance / (len(others) + 1) * (4 * len(row)) ** min(misses, 2)
+
+
+def _chance_of_total(value: float, column: Values) -> float | None:
+    """None unless the value is the column's sum, and lies beyond its range."""
+    total = column.sum()
+    if column.min() <= value <= column.max() or not total:
+        return None
+    # In a series that doubles, such as doses, every value is nearly the sum of those before it.
+    if np.allclose(column[-2:] / total, [0.25, 0.5], atol=0.07):
+        return None
+    step, gap, slack = _step(column), abs(value - total), 1e-9 * abs(total)
+    if step < 1:  # Whole numbers add up exactly. Others may each have been rounded.
+        slack += _step(np.array([value])) / 2 + step * math.sqrt(len(column))
+    return min(max(2 * gap, step) / abs(total), 1.0) if gap <= slack else None
+
+
+def _chance_of_mean(value: float, column: Values) -> float | None:
+    """None unless the value is the column's mean, or a sum that lies within its range."""
+    step, half = _step(column), _step(np.array([value])) / 2
+    for target, error in ((column.mean(), len(column) ** -0.5), (column.sum(), 0.0)):
+        gap = abs(value - target)
+        if gap <= half + (step < 1) * step * error + 1e-9 * abs(target):
+            # A value such as 12.00 loses its zeros, but need be no coarser than its column.
+            reach = max(gap, min(half, step / 2))
+            share = np.mean(np.abs(column - target) <= reach * (1 + 1e-9))
+            spread = min(column.std(), 1.5 * np.median(np.abs(column - target)) or math.inf)
+            return float(min(max(share, reach / spread if spread else 1.0), 1.0))
+    return None
+
+
+def _step(values: Values) -> float:
+    """The unit of the last decimal place that the values use."""
+    for places in range(12):
+        if (np.abs(values - values.round(places)) <= 1e-14 * np.abs(values)).all():
+            return 10.0**-places
+    return 1e-12

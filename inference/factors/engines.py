@@ -1,13 +1,13 @@
 """Predictions for factor models, and the quantities that rotation, order and sign leave alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.random import Generator
 
-from bayeszoo.models import Array, FactorSpec, ICASpec, require_room, secant_logp
+from bayeszoo.models import Array, FactorSpec, ICASpec, Prior, require_room, secant_logp
 
 from ..engine import Engine
 from ..errors import Finding
@@ -16,6 +16,7 @@ from ..mixtures.relabelling import permuted
 from ..results import SAMPLE_DIMS, arrays_of, evenly, predictions
 from .alignment import orders_and_signs, rotations
 from .gibbs import LEAST_NOISE, FactorGibbs
+from .sizes import size_findings
 from .sources import SourceGibbs
 
 _MOST_FEATURES_CHECKED, _MOST_FEATURES_PAIRED, _PROBES = 40, 13, 10
@@ -43,6 +44,15 @@ class FactorEngine(Engine[FactorSpec]):
 
     def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
         return FactorGibbs(self.spec, rng)
+
+    def priors(self) -> Mapping[str, Prior]:
+        sigma = self.spec.sigma
+        # The default reaches each column's whole sd, and fades slowly towards zero.
+        is_default = sigma.family == "Gamma" and np.allclose(sigma.centre / self.spec.scale, 2 / 3)
+        return {} if is_default else {"sigma": sigma}
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterable[Finding]:
+        return list(super().prior_findings(posterior)) or size_findings(self.spec, posterior)
 
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         """Draws of each row's scores, given the row."""

@@ -53,13 +53,14 @@ class FactorGibbs(Kernel[State]):
     def __init__(self, spec: FactorSpec, rng: Generator) -> None:
         self.pilot_seed = rng.integers(2**63)
         self.spec, self.prior = spec, PriorTable(spec.sigma)
-        rows = (spec.table.X - spec.centre) / spec.scale
+        rows = (spec.table.X - spec.centre) / spec.loading_sd
         count, mean = len(rows), rows.mean(axis=0)
         # A reflection that takes the mean into the first row, which is then dropped.
         rest = rows[1:] - mean - (rows[0] - mean) / (1 + np.sqrt(count))
         root = qr(rest, mode="r")[0][: rest.shape[1]] if len(rest) > rest.shape[1] else rest
         columns = np.ascontiguousarray(np.vstack([mean, root]).T)
-        self.problem = Problem(columns, mean, count, spec.mean_width**2, np.array(spec.scale))
+        mean_variance = (spec.mean_width / spec.loading_width) ** 2
+        self.problem = Problem(columns, mean, count, mean_variance, spec.loading_sd)
         if spec.sigma.centre.ndim:  # Small noise levels mix slowest, and few features are cheap.
             self.default_thin = int(np.clip(2000 // (columns.size * spec.count), 1, 4))
 
@@ -95,7 +96,7 @@ class FactorGibbs(Kernel[State]):
         return [pilots[i] for i in np.flatnonzero(heights > heights.max() - _RIVAL_GAP - 3 * noise)]
 
     def resume(self, values: Mapping[str, Any], rng: Generator) -> State:
-        scale, sigma = self.spec.scale, values.get("sigma", self.spec.sigma.centre)
+        scale, sigma = self.spec.loading_sd, values.get("sigma", self.spec.sigma.centre)
         loadings = np.ascontiguousarray(values["loadings"].T / scale)
         return State(loadings, sigma / scale, self.problem.columns.copy())
 

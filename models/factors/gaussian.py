@@ -35,6 +35,11 @@ class FactorSpec(Spec):
     scale: Array
     sigma: Prior
     has_cov: bool
+    loading_width: float = 1.0
+
+    @property
+    def loading_sd(self) -> Array:
+        return self.loading_width * self.scale
 
     @property
     def samplers(self) -> tuple[str, ...]:
@@ -49,8 +54,8 @@ class FactorSpec(Spec):
             default_transform=AboutPriorMean(unit),
         )  # fmt: skip
         loadings = pm.Normal(
-            "loadings", 0, unit[:, None], shape=(len(unit), self.count),
-            dims=("feature", "factor"), default_transform=Rescale(unit[:, None]),
+            "loadings", 0, self.loading_sd[:, None], shape=(len(unit), self.count),
+            dims=("feature", "factor"), default_transform=Rescale(self.loading_sd[:, None]),
         )  # fmt: skip
         sigma = self.sigma.declare("sigma", ("feature",) * self.sigma.centre.ndim)
         sigma = sigma * np.ones(len(unit))
@@ -87,7 +92,7 @@ class FactorSpec(Spec):
         return [
             f"{self.family}: {rows} rows, {features} feature(s), {self.count} factor(s)",
             f"mu ~ Normal(mu={show_numbers(self.centre)}, sigma={width})",
-            f"loadings ~ Normal(mu=0, sigma={show_numbers(self.scale)})",
+            f"loadings ~ Normal(mu=0, sigma={show_numbers(self.loading_sd)})",
             self.sigma.describe("sigma"),
             "x ~ Normal(mu, cov = loadings·loadingsᵀ + diag(sigma²))",
         ]
@@ -99,12 +104,12 @@ def ppca(
     """Probabilistic PCA (Tipping and Bishop, 1999). With s² the mean of the columns' variances:
 
         mu[j] ~ Normal(mean(X[j]), 2.5 s)
-        loadings[j, f] ~ Normal(0, s), for each of k factors
+        loadings[j, f] ~ Normal(0, w s), for each of k factors
         sigma ~ Gamma(2, rate 3 / s)
         X[i] ~ Normal(mu + loadings·scores[i], sigma), with standard normal scores summed out
 
     Like PCA, it suits columns that share a unit. Otherwise use `factor_analysis`, whose arguments
-    it shares.
+    and w it shares.
     """
     table = read_table(X, missing=missing, categories="refuse")
     return ZooModel(_resolve("ppca", table, k, sigma, cov, ()))
@@ -116,9 +121,12 @@ def factor_analysis(
     """Factor analysis, in which each feature has noise of its own:
 
         mu[j] ~ Normal(mean(X[j]), 2.5 sd(X[j]))
-        loadings[j, f] ~ Normal(0, sd(X[j])), for each of k factors
+        loadings[j, f] ~ Normal(0, w sd(X[j])), for each of k factors
         sigma[j] ~ Gamma(2, rate 3 / sd(X[j]))
         X[i] ~ Normal(mu + loadings·scores[i], sigma), with standard normal scores summed out
+
+    Here w² is the mean share of the variance that each of the first k principal axes holds beyond
+    the noise. A wider prior would inflate the factors, unless rows far outnumber features.
 
     Parameters
     ----------
@@ -154,7 +162,12 @@ def _resolve(
         )
     has_cov = len(features) <= _MOST_FEATURES_FOR_COV if cov is None else bool(cov)
     count = axes.count(k, spare=1)
-    return FactorSpec(family, table, count, frozen(axes.centre), frozen(axes.scale), noise, has_cov)
+    variances = axes.spreads**2
+    beyond_noise = variances[:count].mean() - variances[count:].sum() / (len(features) - count)
+    # The floor is about what chance gives, and keeps the prior proper when all axes are equal.
+    width = float(np.sqrt(max(beyond_noise / len(features), 1 / len(table.X))))
+    centre, scale = frozen(axes.centre), frozen(axes.scale)
+    return FactorSpec(family, table, count, centre, scale, noise, has_cov, width)
 
 
 def _refuse_duplicates(spec: FactorSpec) -> None:

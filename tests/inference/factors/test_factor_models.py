@@ -75,7 +75,7 @@ def test_gibbs_matches_the_density_written_out(factory):
         gap = mu - X.mean(axis=0)
         scatter = np.cov(X.T, bias=True) + gap[:, :, None] * gap[:, None]
         misfit = np.linalg.slogdet(cov)[1] + np.linalg.solve(cov, scatter).trace(0, 1, 2)
-        prior = [gap / (2.5 * scale), w / scale, log_sigma / 0.3]
+        prior = [gap / (2.5 * scale), w / scale / model.spec.loading_width, log_sigma / 0.3]
         return -(len(X) * misfit + (np.hstack(prior) ** 2).sum(axis=1)) / 2
 
     assert_matches_density(flat, logp)

@@ -15,8 +15,8 @@ from .results import SAMPLE_DIMS, evenly
 
 _ATTRIBUTE = "prior_findings"
 _FALSE_ALARMS = 0.003  # For each variable, when its prior is right.
-_LEAST_PULL = 0.5  # Posterior sds.
-_FLAGRANT = 6.0  # A conflict of so many sds is reported even where the data prevail.
+LEAST_PULL = 0.5  # Posterior sds.
+FLAGRANT = 6.0  # A conflict of so many sds is reported even where the data prevail.
 # The share of the prior's variance that the data remove is taken to be at least this, since the
 # draws cannot measure less.
 _LEAST_CONTRACTION = 0.15
@@ -64,7 +64,7 @@ def scalar_conflicts(
             mean, variance = scores.mean(axis=0), scores.var(axis=0)
             contraction = np.maximum(1 - variance, _LEAST_CONTRACTION)
             gap, pull = np.abs(mean) / np.sqrt(contraction), mean * np.sqrt(variance) / contraction
-            matters = (np.abs(pull) > _LEAST_PULL) | (gap > _FLAGRANT)
+            matters = (np.abs(pull) > LEAST_PULL) | (gap > FLAGRANT)
             gap = np.where(matters & ~((mean < 0) & _allows_zero(prior, median)), gap, 0.0)
         worst = int(np.argmax(gap))
         if not gap.flat[worst] > conflict_threshold(gap.size):

@@ -67,4 +67,5 @@ class PartlyCentred(Rescale):
 
     def shift_and_scale(self, *inputs: Any) -> tuple[Any, Any]:
         scale, floor = inputs[-1], self.resolution**2
-        return inputs[-2], scale * pt.sqrt((self.unit**2 + floor) / (scale**2 + floor))
+        shift = inputs[-2] * floor / (scale**2 + floor)
+        return shift, scale * pt.sqrt((self.unit**2 + floor) / (scale**2 + floor))

@@ -48,6 +48,12 @@ def wide():
     return X, 3 * X[:, 0] + rng.normal(size=15)
 
 
+def with_levels(rows):
+    X, y = wavy(rows)
+    level = np.array(list("abbcbccbbc") * rows)[:rows]
+    return pd.DataFrame({"x": X[:, 0], "level": level}), y + (level == "a")
+
+
 def blobs(rows, features, gap=8.0):
     """Three Gaussians of unit variance, `gap` apart in a random plane, and each row's label."""
     rng, labels = np.random.default_rng(features), np.arange(rows) % 3
@@ -133,6 +139,7 @@ CASES = {
         lambda: models.ridge_regression(*wide(), sigma=pm.Gamma.dist(5, 4)),
         ("gibbs",),
     ),
+    "ridge-levels": Case(lambda: models.ridge_regression(*with_levels(30)), ("gibbs",)),
     "lasso": Case(lambda: models.lasso_regression(*diabetes()), EVERY, quick=True),
     "lasso-wide": Case(lambda: models.lasso_regression(*wide()), ("gibbs",)),
     "logistic": Case(
@@ -221,6 +228,7 @@ SMALL = {
     ),
     "ridge": lambda: models.ridge_regression(*wavy(6, 2)),
     "lasso": lambda: models.lasso_regression(*wavy(5, 6)),
+    "lasso-levels": lambda: models.lasso_regression(*with_levels(7)),
     "logistic": lambda: models.logistic_regression(few(8, 2), [0, 1] * 4),
     "logistic-multiclass": lambda: models.logistic_regression(few(9), [0, 1, 2] * 3),
     "gp": lambda: models.gp_regression(*wavy(6), kernel="matern32"),

@@ -39,7 +39,7 @@ def outcome(kind: Kind, name: str, repeat: int) -> tuple[float, bool]:
             progressbar=False,
             compute_convergence_checks=False,
         )
-        draws = np.reshape(trial.draws(fit), (-1, np.size(trial.truth)))
+        draws = np.asarray(trial.draws(fit)).reshape(-1, np.size(trial.truth))
     low, high = np.quantile(draws, [0.025, 0.975], axis=0)
     covered = (low <= np.ravel(trial.truth)) & (np.ravel(trial.truth) <= high)
     return float(covered.mean()), fit.posterior.attrs["prior_findings"] != "[]"

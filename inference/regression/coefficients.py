@@ -81,15 +81,19 @@ class Coefficients:
         return draws
 
 
+def require_room_to_predict(posterior: xr.Dataset, rows: int, each: int) -> None:
+    """For `each` numbers a row and draw, and a tenth more to work in."""
+    count = posterior.sizes["chain"] * posterior.sizes["draw"]
+    require_room(
+        1.1 * count * rows * each,
+        f"Predictions of {count:,} draws at {rows:,} rows",
+        "Keep fewer draws, as in fit.isel(draw=slice(100)), or predict the rows in parts.",
+    )
+
+
 def predictor_draws(predictor: LinearPredictor, posterior: xr.Dataset, X: Array) -> Array:
     """intercept + Φ(X)·beta, as (chain, draw, row, *outcomes)."""
     lead = (posterior.sizes["chain"], posterior.sizes["draw"])
-    count, outcomes = lead[0] * lead[1], predictor.intercept.centre.size
-    require_room(
-        2.0 * count * len(X) * outcomes,
-        f"Predictions of {count:,} draws at {len(X):,} rows",
-        "Keep fewer draws, as in fit.isel(draw=slice(100)), or predict the rows in parts.",
-    )
     intercept, beta = (
         np.broadcast_to(prior.centre, (*lead, *prior.centre.shape))
         if prior.is_fixed

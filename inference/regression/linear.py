@@ -1,5 +1,6 @@
 """Picks the kernel for a linear, ridge or lasso model, and predicts from its fit."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ from numpy.random import Generator
 from bayeszoo.models import LinearSpec
 
 from ..engine import Engine, engine_for
+from ..errors import Finding
 from ..kernel import Kernel
 from ..results import predictions
 from ..stacks import Fit, to_tree
 from .any_prior import AnyPriorKernel
-from .coefficients import Coefficients, predictor_draws
+from .coefficients import Coefficients, predictor_draws, require_room_to_predict
+from .prior_checks import linear_findings
+from .references import ReferenceKernel, with_reference_columns
 from .scale_mixture import ScaleMixtureKernel
 from .spectral import SpectralKernel, prior_widths
 
@@ -23,7 +27,16 @@ class LinearEngine(Engine[LinearSpec]):
     families = ("linear_regression", "ridge_regression", "lasso_regression")
 
     def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
-        spec, coefficients = self.spec, Coefficients(self.spec.predictor)
+        spec, members = with_reference_columns(self.spec)
+        kernel = self._kernel(spec)
+        return ReferenceKernel(kernel, members) if members.size else kernel
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterable[Finding]:
+        return linear_findings(self.spec, posterior)
+
+    @staticmethod
+    def _kernel(spec: LinearSpec) -> Kernel[Any]:
+        coefficients = Coefficients(spec.predictor)
         priors = (spec.predictor.intercept, spec.predictor.beta)
         gaussian = all(prior.is_gaussian or prior.is_fixed for prior in priors)
         if spec.penalty is None or spec.is_conjugate:
@@ -37,6 +50,7 @@ class LinearEngine(Engine[LinearSpec]):
 
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         rows, labels = self.spec.table.rows_to_predict(X)
+        require_room_to_predict(posterior, len(rows), 2)
         f = predictor_draws(self.spec.predictor, posterior, rows)
         sigma = self.spec.sigma
         y = rng.standard_normal(f.shape)
@@ -68,15 +82,16 @@ def equivalent_kernel(model: pm.Model, X: Any = None, *, fit: Fit = None) -> xr.
             raise ValueError(f"{name} is learned, so pass fit=, or fix {name} to a number.")
         return float(prior.centre if prior.is_fixed else to_tree(fit)["posterior"][name].median())
 
+    spec, members = with_reference_columns(spec)
     coefficients, sigma = Coefficients(spec.predictor), scale("sigma", spec.sigma)
     width, follows = prior_widths(spec, coefficients)
     if spec.penalty is not None:
         width[follows] *= sigma / np.sqrt(scale("shrinkage", spec.penalty.shrinkage))
     whitening = coefficients.whitening(sigma**-2, width)
     rows, labels = spec.table.rows_to_predict(X)
-    design = np.column_stack(
-        [np.ones(len(rows)), spec.predictor.expansion(rows) - coefficients.origin]
-    )
+    features = spec.predictor.expansion(rows)
+    features = np.hstack([features, -features @ members]) - coefficients.origin
+    design = np.column_stack([np.ones(len(rows)), features])
     weights = (design[:, coefficients.free] @ whitening) @ (coefficients.design @ whitening).T
     coords = {"obs": labels, "training_obs": spec.table.rows}
     return xr.DataArray(weights / sigma**2, coords, list(coords), name="equivalent_kernel")

@@ -1,5 +1,6 @@
 """Picks the sampler for a logistic regression, and predicts from its fit."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -11,18 +12,21 @@ from scipy import special
 from bayeszoo.models import LogisticSpec
 
 from ..engine import Build, Engine
+from ..errors import Finding
 from ..general import Density
 from ..kernel import Kernel
 from ..results import predictions
-from .coefficients import predictor_draws
+from .coefficients import predictor_draws, require_room_to_predict
 from .logistic_density import LogisticDensity
 from .logistic_gibbs import PolyaGammaKernel
+from .prior_checks import logistic_findings
 
 # Below this share of effective proposals, independence MH starts to stick in the tails.
 _LEAST_EFFICIENCY = 0.5
 _MOST_PARETO_K = 0.5
 # With fewer, the posterior is too far from Gaussian for a pilot run to be worth its time.
 _ROWS_A_COEFFICIENT = 20
+_BLOCK = 1 << 18  # Probabilities.
 
 
 class LogisticEngine(Engine[LogisticSpec]):
@@ -46,10 +50,20 @@ class LogisticEngine(Engine[LogisticSpec]):
                 return "independence_mh"
         return "gibbs"
 
+    def prior_findings(self, posterior: xr.Dataset) -> Iterable[Finding]:
+        return logistic_findings(self.spec, posterior)
+
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         rows, labels = self.spec.table.rows_to_predict(X)
-        odds = predictor_draws(self.spec.predictor, posterior, rows)
-        odds = odds.reshape(*odds.shape[:3], -1)
-        logits = np.concatenate([np.zeros((*odds.shape[:3], 1)), odds], axis=-1)
-        coords = {"obs": labels, "class": list(self.spec.table.classes)}
-        return predictions(posterior, coords, probability=special.softmax(logits, axis=-1))
+        classes, lead = self.spec.table.classes, (posterior.sizes["chain"], posterior.sizes["draw"])
+        require_room_to_predict(posterior, len(rows), len(classes))
+        probability = np.zeros((*lead, len(rows), len(classes)))
+        # A few rows at a time, so that the result is the only large array.
+        step = max(1, min(len(rows) // 50, _BLOCK // probability[:, :, 0].size))
+        for start in range(0, len(rows), step):
+            logits = probability[:, :, start : start + step]
+            odds = predictor_draws(self.spec.predictor, posterior, rows[start : start + step])
+            logits[..., 1:] = odds.reshape(*odds.shape[:3], -1)
+            logits[...] = special.softmax(logits, axis=-1)
+        coords = {"obs": labels, "class": list(classes)}
+        return predictions(posterior, coords, probability=probability)

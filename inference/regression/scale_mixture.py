@@ -227,6 +227,8 @@ class ScaleMixtureKernel(Kernel[State]):
             spec.penalty.kind == "lasso",
         )
         self.scales = Scales(spec, len(y) - rank)
+        rows = spec.predictor.free_rows
+        self.scales.survey_shrinkage(spec, gain[:rank], self.data.response, self.data.rss, rows)
 
     def start(self, rng: Generator, tune: int) -> State:
         prior, features = self.coefficients.all_priors[0, :1], len(self.scale)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from scipy import special
 
 from bayeszoo.models import Array, LinearSpec
 
@@ -31,6 +32,7 @@ class Scales:
         self.guess = spec.least_squares.noise
         # Where chains start: each picks one of these values of sigma, by its chance.
         self.starts, self.chances = self.guess * np.exp(np.linspace(-1, 1, 101)), np.ones(101)
+        self.surveyed: tuple[Array, Array] | None = None  # (sigma, shrinkage), and their chances.
         if spec.has_prior_conflict:
             # Half start as if the prior were right, so that R-hat can notice a second mode.
             self.starts[::2] *= noise_under_prior(spec) / self.guess
@@ -48,11 +50,42 @@ class Scales:
             lines.append((1.0, 2.0 if penalty.kind == "ridge" else 1.0, 1.0))
         self.lines = np.array(lines).reshape(-1, 3)
 
+    def survey_shrinkage(
+        self, spec: LinearSpec, gain: Array, projection: Array, rss: float, rows: int
+    ) -> None:
+        """Start chains where the mass of shrinkage is, and add a line between its two modes.
+
+        A slope that only nearly collinear columns reveal gives two: one keeps it, and one calls it
+        noise. The survey treats the penalty as a ridge, under which projection[j] ~ N(0, sigma²
+        (1 + gain[j]² / shrinkage)), and the prior as log-normal.
+        """
+        assert spec.penalty is not None
+        prior = spec.penalty.shrinkage
+        if prior.is_fixed or len(gain) >= rows or spec.has_prior_conflict:
+            return
+        scores = np.linspace(-8, 8, 65)
+        shrinkage = prior.centre * np.exp(scores * np.arcsinh(prior.spread / prior.centre))
+        ridge = shrinkage if spec.penalty.kind == "ridge" else shrinkage**2 / 2
+        inflation = 1 + gain**2 / ridge[:, None]
+        squares = rss + np.sum(projection**2 / inflation, axis=1)
+        sigma = np.where(spec.sigma.is_fixed, spec.sigma.centre, np.sqrt(squares / rows))
+        values = -(np.log(inflation).sum(axis=1) + squares / sigma**2 + scores**2) / 2
+        values -= rows * np.log(sigma)
+        if not np.isfinite(values).all():
+            return
+        self.surveyed = np.column_stack([sigma, shrinkage]), special.softmax(values)
+        peaks = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] > values[2:]))
+        if len(peaks) > 1:
+            first, second = np.log(self.surveyed[0][peaks[np.argsort(values[peaks])[-2:]]])
+            self.lines = np.vstack([self.lines, [*(second - first), 3.0]])
+
     def start(self, rng: Generator) -> Array:
         """(sigma, shrinkage). Without a penalty the second is a placeholder."""
         priors, values = self.table.rows, np.ones(2)
         sigma = rng.choice(self.starts, p=self.chances / self.chances.sum())
         guess = np.array([sigma, *priors["centre"][1:] * np.exp(rng.uniform(-1, 1))])
+        if self.surveyed is not None:
+            guess = rng.choice(self.surveyed[0], p=self.surveyed[1]) * np.exp(rng.uniform(-1, 1, 2))
         values[: len(priors)] = within_support(priors, guess)
         return values
 

@@ -192,6 +192,9 @@ class SpectralKernel(Kernel[Array]):
         self.survey = Survey(0.0, 1.0, np.empty(0), np.empty(0, np.int64), np.empty(0), 1.0)
         if not (spec.sigma.is_fixed or spec.penalty):
             self._survey_sigma(spec)
+        if self.is_penalised:
+            slopes = gain[penalised > 0], projection[penalised > 0]
+            self.scales.survey_shrinkage(spec, *slopes, self.data.rss, spec.predictor.free_rows)
 
     def _survey_sigma(self, spec: LinearSpec) -> None:
         """Tabulate sigma's marginal, to start chains and to move them, between its modes too.

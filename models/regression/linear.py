@@ -3,30 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 
-from ..arrays import Array, frozen
 from ..bases import Basis
 from ..data import Missing, Table, read_table
 from ..errors import DataError
-from ..priors import Prior, PriorLike, make_prior, read_prior, show_numbers
-from ..transforms import PartlyCentred
+from ..priors import Prior, PriorLike, make_prior, read_prior
 from ..zoo_model import Spec, ZooModel
 from .least_squares import LeastSquares
+from .penalty import Kind, Penalty
 from .predictor import LinearPredictor, categories_for
-
-
-@dataclass(frozen=True, eq=False)
-class Penalty:
-    """A zero-mean prior on beta·scale, whose width follows sigma and `shrinkage`."""
-
-    kind: Literal["ridge", "lasso"]
-    shrinkage: Prior
-    scale: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +55,7 @@ class LinearSpec(Spec):
 
     def _declare_penalised(self, sigma: Any) -> Any:
         assert self.penalty is not None
-        shrinkage = self.penalty.shrinkage.declare("shrinkage")
-        unit = self.predictor.y_scale / self.predictor.x_scale
-        transform = PartlyCentred(unit, np.clip(self.least_squares.errors[1:], 1e-8 * unit, unit))
-        options = {"dims": "feature", "default_transform": transform}
-        if self.penalty.kind == "ridge":
-            return pm.Normal("beta", 0, sigma / pt.sqrt(shrinkage) / self.penalty.scale, **options)
-        return pm.Laplace("beta", 0, sigma / shrinkage / self.penalty.scale, **options)
+        return self.penalty.declare(sigma, self.predictor, self.table.coding, self.least_squares)
 
     def with_data(self, observed: Mapping[str, Any]) -> Self:
         table = self.table.with_target(observed["y"])
@@ -81,16 +64,7 @@ class LinearSpec(Spec):
 
     def describe(self) -> list[str]:
         rows, features = self.predictor.design.shape
-        slopes = [self.predictor.beta.describe("beta")]
-        if self.penalty is not None:
-            law = {
-                "ridge": "Normal(mu=0, sigma=sigma / sqrt(shrinkage)",
-                "lasso": "Laplace(mu=0, b=sigma / shrinkage",
-            }[self.penalty.kind]
-            slopes = [
-                self.penalty.shrinkage.describe("shrinkage"),
-                f"beta ~ {law} / {show_numbers(self.penalty.scale)})",
-            ]
+        slopes = self.penalty.describe() if self.penalty else [self.predictor.beta.describe("beta")]
         return [
             f"{self.family}: {rows} rows, {features} feature(s)",
             self.sigma.describe("sigma"),
@@ -113,9 +87,12 @@ def linear_regression(
     """Linear regression. With the default priors:
 
         sigma ~ Exponential(mean sd(y))
-        beta[j] ~ Normal(0, 2.5 sd(y) / sd(X[j]))
+        beta[j] ~ Normal(0, 2.5 sd(y) / s[j])
         intercept + mean(X)·beta ~ Normal(mean(y), 2.5 sd(y))
         y[i] ~ Normal(intercept + X[i]·beta, sigma)
+
+    Here s[j] is the sd of column j given the other columns, so that columns which are nearly
+    collinear can have the large slopes that their difference may need.
 
     Parameters
     ----------
@@ -148,13 +125,16 @@ def ridge_regression(
         shrinkage ~ LogNormal(log d, 2)
         beta[j] sd(X[j]) ~ Normal(0, sigma / sqrt(shrinkage))
 
-    and the rest as in `linear_regression`. Given `shrinkage`, the posterior mode minimises
+    and the rest as in `linear_regression`. The prior on `shrinkage` stretches downwards if least
+    squares shows a slope that needs it. Given `shrinkage`, the posterior mode minimises
     RSS + shrinkage ‖beta sd(X)‖². A number fixes `shrinkage`. `standardize=False` drops sd(X), so
     that the penalty falls on the coefficients in your own units.
+
+    In a category of three or more levels, the reference has a `reference_effect` with the same
+    prior, and `beta` holds the other levels' differences from it. So all levels are shrunk alike.
     """
     spec = _resolve("ridge_regression", X, y, intercept, None, sigma, basis, missing)
-    default = make_prior("LogNormal", mu=np.log(spec.predictor.beta.centre.size), sigma=2.0)
-    return ZooModel(_penalised(spec, "ridge", shrinkage, default, standardize))
+    return ZooModel(_penalised(spec, "ridge", shrinkage, standardize))
 
 
 def lasso_regression(
@@ -173,30 +153,18 @@ def lasso_regression(
         shrinkage ~ LogNormal(log sqrt(2d), 1)
         beta[j] sd(X[j]) ~ Laplace(0, sigma / shrinkage)
 
-    and the rest as in `linear_regression`. Given the scales, the posterior mode minimises
+    and the rest as in `ridge_regression`. Given the scales, the posterior mode minimises
     RSS / 2 + sigma shrinkage ‖beta sd(X)‖₁; draws are shrunk but never exactly zero. A number
-    fixes `shrinkage`. `standardize=False` drops sd(X), as in `ridge_regression`.
+    fixes `shrinkage`, and `standardize=False` drops sd(X).
     """
     spec = _resolve("lasso_regression", X, y, intercept, None, sigma, basis, missing)
-    default = make_prior("LogNormal", mu=np.log(2 * spec.predictor.beta.centre.size) / 2, sigma=1.0)
-    return ZooModel(_penalised(spec, "lasso", shrinkage, default, standardize))
+    return ZooModel(_penalised(spec, "lasso", shrinkage, standardize))
 
 
-def _penalised(
-    spec: LinearSpec,
-    kind: Literal["ridge", "lasso"],
-    given: PriorLike,
-    default: Prior,
-    standardize: bool,
-) -> LinearSpec:
-    prior = default if given is None else read_prior(given, "shrinkage", positive=True)
-    if prior.is_improper:
-        raise DataError(
-            "A flat prior on shrinkage gives no posterior, since the likelihood levels off as "
-            "shrinkage grows. Use a proper prior."
-        )
-    scale = spec.predictor.x_scale if standardize else frozen(np.ones_like(spec.predictor.x_scale))
-    return replace(spec, penalty=Penalty(kind, prior, scale))
+def _penalised(spec: LinearSpec, kind: Kind, given: PriorLike, standardize: bool) -> LinearSpec:
+    coding, fit = spec.table.coding, spec.least_squares
+    penalty = Penalty.build(kind, given, spec.predictor, coding, fit, standardize)
+    return replace(spec, penalty=penalty)
 
 
 def _resolve(

@@ -9,12 +9,14 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy import optimize
 
+from ..arrays import Array
 from ..bases import Basis
 from ..data import Missing, Table, read_table
 from ..errors import DataError
 from ..limits import require_room
 from ..priors import PriorLike
 from ..zoo_model import Spec, ZooModel
+from .log_odds_prior import is_nearly_separated, with_default_priors
 from .predictor import LinearPredictor, categories_for
 
 
@@ -34,6 +36,10 @@ class LogisticSpec(Spec):
     @property
     def samplers(self) -> tuple[str, ...]:
         return ("gibbs", "independence_mh") if self.is_smooth else ("gibbs",)
+
+    def is_nearly_separated(self, probability: Array) -> bool:
+        """Given each row's chance of each class."""
+        return is_nearly_separated(probability, self.table.y, self.predictor)
 
     def declare(self) -> None:
         classes = self.table.classes
@@ -77,9 +83,14 @@ def logistic_regression(
 ) -> ZooModel:
     """Logistic regression. With the default priors, for each class c but the first:
 
-        beta[c, j] ~ Normal(0, 2.5 / sd(X[j]))
-        intercept[c] + mean(X)·beta[c] ~ Normal(0, 2.5)
+        beta[c, j] ~ Normal(0, w / s[j])
+        intercept[c] + typical(X)·beta[c] ~ Normal(the observed log odds of c, w)
         log P(y[i] = c) / P(y[i] = first class) = intercept[c] + X[i]·beta[c]
+
+    Here s[j] is the sd of column j given the other columns. In it, and in the typical row, rows
+    far from the median count less. w is 2.5, or more where a pilot fit finds strong effects. If
+    that fit nearly separates the classes, w is 2.5 and s[j] is the plain sd, since the prior must
+    then keep the slopes finite.
 
     Classes are sorted, or follow the order of a pandas Categorical. With two, the second is the
     one modelled, and `beta` has the one dimension `feature`. With more, `intercept` and `beta`
@@ -104,6 +115,7 @@ def logistic_regression(
             "The predictors separate the classes, so a flat prior on beta gives no posterior. "
             "Use a proper prior, such as the default."
         )
+    predictor = with_default_priors(predictor, table.y, slopes=beta is None)
     return ZooModel(LogisticSpec(table, predictor))
 
 

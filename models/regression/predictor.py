@@ -1,6 +1,6 @@
 """The linear predictor, intercept + X·beta, and its priors: what all regressions share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal, Self
 
@@ -14,8 +14,9 @@ from ..data import Table
 from ..errors import DataError, warn_about_data
 from ..priors import Prior, PriorLike, in_feature_order, make_prior, read_prior, show_numbers
 from ..transforms import AboutPriorMean, Rescale
+from .spreads import Collinearity
 
-# The default priors' width, in units of the response for one sd of a predictor.
+# The default priors' width, in units of the response for one sd of a predictor given the others.
 DEFAULT_WIDTH = 2.5
 
 
@@ -28,8 +29,9 @@ def categories_for(intercept: PriorLike) -> Literal["reference", "first_in_full"
 class LinearPredictor:
     """A design matrix and the priors of its coefficients.
 
-    When `is_centred`, the intercept's prior is on intercept + x_mean·beta, the predictor at the
-    average row. The default is of that kind, so it does not depend on where the origin lies.
+    When `is_centred`, the intercept's prior is on intercept + x_mean·beta, the predictor at a
+    typical row. The default is of that kind, so it does not depend on where the origin lies. In
+    linear regression `x_mean` is the average row; in logistic regression far rows count less.
     """
 
     expansion: Expansion
@@ -83,19 +85,34 @@ class LinearPredictor:
         predictor = cls(
             expansion, design, frozen(x_mean), frozen(x_scale), y_scale, level, is_centred, slopes
         )
-        if not slopes.is_fixed:
-            predictor._check_columns()
-        return predictor
+        if slopes.is_fixed:
+            return predictor
+        found = Collinearity.of(predictor.standardised, predictor.free_rows, predictor.rounding)
+        predictor._check_columns(found)
+        if beta is not None:
+            return predictor
+        # A least-squares slope is at most sd(y) over its column's sd given the other columns.
+        widths = slopes.spread * found.inflation
+        return replace(predictor, beta=make_prior("Normal", shape, mu=0.0, sigma=widths))
+
+    @property
+    def free_rows(self) -> int:
+        """The degrees of freedom that the intercept leaves."""
+        return len(self.design) - (not self.intercept.is_fixed)
+
+    @property
+    def rounding(self) -> float:
+        """The error in a standardised value, which is large for a column far from its origin."""
+        is_varying = np.ptp(self.design, axis=0) > 0
+        return float(np.finfo(float).eps * np.max(np.abs(self.x_mean) / self.x_scale * is_varying))
 
     @property
     def standardised(self) -> Array:
         return np.asarray((self.design - self.x_mean) / self.x_scale)
 
-    def _check_columns(self) -> None:
+    def _check_columns(self, found: Collinearity) -> None:
         Z, names = self.standardised, self.expansion.features
-        rows = len(Z) - (not self.intercept.is_fixed)
-        gram_rank = np.linalg.matrix_rank(Z.T @ Z, hermitian=True) if Z.shape[1] <= rows else 0
-        if gram_rank == Z.shape[1]:
+        if found.rank == Z.shape[1]:
             return
         if self.beta.is_improper:
             raise DataError(
@@ -109,8 +126,8 @@ class LinearPredictor:
                 f"Feature {', '.join(map(repr, constant[:5]))} is constant, so the data say "
                 "nothing about its coefficient."
             )
-        elif gram_rank and not any(self.expansion.bases):
-            null = np.abs(np.linalg.eigh(Z.T @ Z)[1][:, 0])
+        elif found.rank and not any(self.expansion.bases):
+            null = np.abs(found.null[-1])
             involved = [repr(name) for name, part in zip(names, null, strict=True) if part > 1e-6]
             warn_about_data(
                 f"Features {', '.join(involved[:8])} are duplicates or exact combinations of one "
@@ -146,4 +163,6 @@ class LinearPredictor:
         if not self.is_centred:
             return self.intercept.describe("intercept")
         mean, sd = show_numbers(self.intercept.centre), show_numbers(self.intercept.spread)
-        return f"intercept ~ Normal(mu={mean} - mean(X)·beta, sigma={sd})"
+        is_mean = np.allclose(self.standardised.mean(axis=0), 0, atol=1e-3)
+        row = "mean(X)" if is_mean else show_numbers(self.x_mean)
+        return f"intercept ~ Normal(mu={mean} - {row}·beta, sigma={sd})"

@@ -33,7 +33,8 @@ def simulate(rows, classes, separated=False):
 def test_matches_the_density(method, classes, separated, beta):
     x, y = simulate(24, classes, separated)
     priors = {"intercept": pm.Normal.dist(-1, 3), "beta": beta[0]} if beta else {}
-    posterior = quiet(logistic_regression(x, y, **priors), method, draws=5000).posterior
+    model = logistic_regression(x, y, **priors)
+    posterior, resolved = quiet(model, method, draws=5000).posterior, model.spec.predictor
 
     def logp(points):
         a, b = np.split(points, 2, axis=1)
@@ -41,8 +42,10 @@ def test_matches_the_density(method, classes, separated, beta):
         loglik = special.log_softmax(logits, axis=1)[:, y, np.arange(len(y))].sum(axis=1)
         if beta:
             return loglik + (stats.norm(-1, 3).logpdf(a) + beta[1].logpdf(b)).sum(axis=1)
-        default = stats.norm(0, 2.5)
-        return loglik + (default.logpdf(a + b * x.mean()) + default.logpdf(b * x.std())).sum(axis=1)
+        level, slope = (
+            stats.norm(p.centre.T, p.spread.T) for p in (resolved.intercept, resolved.beta)
+        )
+        return loglik + (level.logpdf(a + b * resolved.x_mean) + slope.logpdf(b)).sum(axis=1)
 
     draws = [posterior[name].values.reshape(4, 5000, -1) for name in ("intercept", "beta")]
     assert_matches_density(np.concatenate(draws, axis=2), logp, size=100_000)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..kernel import Kernel
+from .coverage import MOST_MISSED_MASS
 from .density import Density, Mode
 from .dynamic_importance import dynamic_importance
 from .fitting import FittedProposal, audited_efficiency, fit_proposal
@@ -30,6 +31,7 @@ METHODS: dict[str, Callable[..., Kernel[Any]]] = {
 __all__ = [
     "LOG_WEIGHT",
     "METHODS",
+    "MOST_MISSED_MASS",
     "Density",
     "Explorer",
     "FittedProposal",

@@ -6,14 +6,21 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import logsumexp
 
 from bayeszoo.models import Array
 
 from ..errors import SamplingError
 from ..kernel import Kernel, Trace
+from .coverage import missed_mass
 from .density import Density
 from .student import Mixture
 from .undefined import Undefined
+from .weights import effective_size
+
+# A fitted proposal that misses a region fits its edge poorly too, so an efficient one is trusted.
+_TRUSTED_EFFICIENCY = 0.45
+_FEWEST_AUDITED, _LEAST_AUDITED_ESS = 1000, 20  # Smaller runs are warned of their ESS.
 
 
 @runtime_checkable
@@ -81,6 +88,31 @@ class BatchKernel(Kernel[BatchState]):
             logp = np.asarray(self.density.logp_batch(points), dtype=float)
         logp, state.undefined = state.undefined.screen(points, logp)
         return logp
+
+    def audit(self, draws: Array, log_weights: Array, rng: Generator) -> dict[str, float]:
+        """`missed_mass` as an attribute, where the proposal leaves room for doubt.
+
+        `draws` are (..., dim) points of equal weight, and `log_weights` those of all proposals.
+        """
+        ess, is_fitted = effective_size(log_weights), isinstance(self.proposal, Mixture)
+        draws = draws.reshape(-1, self.density.dim)
+        if (
+            log_weights.size < _FEWEST_AUDITED
+            or ess < _LEAST_AUDITED_ESS
+            or (is_fitted and ess > _TRUSTED_EFFICIENCY * log_weights.size)
+            or not np.ptp(draws, axis=0).all()
+        ):
+            return {}
+        shape = (-1, self.density.dim)
+        if not isinstance(self.proposal, Mixture):  # In one dimension it may take a flat vector.
+            shape = (-1, *np.shape(self.proposal.rvs(size=self.size, random_state=rng))[1:])
+
+        def logq(points: Array) -> Array:
+            return np.ravel(self.proposal.logpdf(points.reshape(shape)))
+
+        with np.errstate(all="ignore"):
+            total = float(logsumexp(log_weights))
+            return {"missed_mass": missed_mass(self.density.logp_batch, logq, draws, total, rng)}
 
 
 def no_overlap(n: int) -> SamplingError:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Density", "Mode"]
 
+_PRIOR_POINTS = 100
+
 
 class Density(ABC):
     """What the general samplers need to know of a model.
@@ -56,13 +58,20 @@ class Density(ABC):
             gradient: Array = slopes(self.logp_batch, x, np.diag(scales)) / scales
         return gradient
 
+    def prior_points(self, count: int, rng: Generator) -> Array:
+        """Up to `count` draws from the prior, as (n, dim). By default there are none."""
+        return np.empty((0, self.dim))
+
     def modes(self, rng: Generator) -> list[Mode]:
-        """The distinct modes reached from dispersed starts, heaviest first.
+        """The distinct modes reached from dispersed starts and from the prior, heaviest first.
 
         Override this where Newton's method is at hand: the search uses values of the density
         alone, and some thousands of them.
         """
-        return find_modes(self.logp_batch, self.initial_point(), rng)
+        # A stream of their own, so that draws that lead to no new mode change nothing.
+        own = np.random.Generator(rng.bit_generator.jumped())  # type: ignore[attr-defined]
+        prior = self.prior_points(_PRIOR_POINTS, own)
+        return find_modes(self.logp_batch, self.initial_point(), rng, prior=prior)
 
     def tailored_proposal(self, rng: Generator) -> "FittedProposal | None":
         """A better proposal for independence MH than the usual fit gives, if there is one."""

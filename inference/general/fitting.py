@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from bayeszoo.models import Array
 
-from .density import Density
+from .density import Density, Mode
 from .student import Mixture, Student, mixture
 from .weights import effective_size, normalise, pareto_smooth
 
@@ -61,12 +61,8 @@ def fit_proposal(density: Density, rng: Generator, *, thorough: bool = False) ->
     which trades up to a fifth of its efficiency for lighter-tailed weights.
     """
     modes = density.modes(rng)
-    # A mode's mass is only estimated, so none is left without proposals.
-    masses = np.maximum(normalise(np.array([mode.log_mass for mode in modes])), 0.02)
-    parts = zip(masses, modes, strict=True)
-    laplace = mixture([Student(mass, m.location, m.factor, _DEGREES[0]) for mass, m in parts])
     size = int(np.clip(40 * density.dim, 400, 2000))
-    pilots = [run_pilot(density, laplace, size, rng)]
+    pilots = [run_pilot(density, laplace_mixture(modes), size, rng)]
     pilots.append(run_pilot(density, _best_tails(pilots[0], _recentred(pilots[0])), size, rng))
     best = pilots[-1]
     if thorough or best.efficiency < _GOOD_EFFICIENCY or best.pareto_k > _GOOD_K:
@@ -74,6 +70,14 @@ def fit_proposal(density: Density, rng: Generator, *, thorough: bool = False) ->
     if thorough:
         best = run_pilot(density, best.source.defended(_THOROUGH_SHARE, _DEGREES[0]), size, rng)
     return FittedProposal(best.source, best.efficiency, best.pareto_k, len(modes))
+
+
+def laplace_mixture(modes: list[Mode]) -> Mixture:
+    """A heavy-tailed Student-t at each mode, with Laplace's scale and mass."""
+    # A mode's mass is only estimated, so none is left without proposals.
+    masses = np.maximum(normalise(np.array([mode.log_mass for mode in modes])), 0.02)
+    parts = zip(masses, modes, strict=True)
+    return mixture([Student(mass, m.location, m.factor, _DEGREES[0]) for mass, m in parts])
 
 
 def audited_efficiency(density: Density, proposal: Mixture, size: int, rng: Generator) -> float:

@@ -37,6 +37,9 @@ class Importance(BatchKernel):
         draws.attrs.update(undefined_attrs(self.density, trace["undefined"]))
         # Raw weights estimate the evidence without bias. Smoothed ones do not.
         draws.attrs["log_evidence"], draws.attrs["log_evidence_se"] = log_evidence(raw)
+        chosen = resample(draws.groups["importance"][LOG_WEIGHT].values.ravel(), rng)
+        points = trace["point"].reshape(raw.size, -1)[chosen]
+        draws.attrs.update(self.audit(points, trace.get("first_log_weight", raw), rng))
         return draws
 
 

@@ -75,6 +75,7 @@ class IndependenceMH(BatchKernel):
         log_weights = trace["proposal_log_weight"]
         is_harmless = normalise(log_weights).max() * log_weights.size < self.kind.harmless_weight
         attrs["pareto_k"] = -np.inf if is_harmless else pareto_smooth(log_weights)[1]
+        attrs.update(self.audit(trace["point"], log_weights, rng))
         if self.fitted:
             attrs["proposal"] = self.kind.name
         stats = {name: trace[name] for name in ("lp", "accepted")}

@@ -13,6 +13,7 @@ from bayeszoo.models import Array
 from ..errors import SamplingError
 from ..kernel import Draws, Kernel, Trace
 from .density import Density, Mode
+from .jumps import Jumps
 from .undefined import Undefined, undefined_attrs
 
 # Returns the new point y, or y and log q(x|y) - log q(y|x).
@@ -43,6 +44,8 @@ class Metropolis(Kernel[Walker]):
         self.density = density
         self.modes = modes
         self.move = move
+        # A walk takes some multiple of `dim` steps to cross one mode. A user's move runs alone.
+        self.jumps = None if move else Jumps.between(density, modes, period=density.dim)
         self.thread_safe = density.thread_safe and move is None
         self.default_tune = max(1000, 200 * density.dim)
 
@@ -94,6 +97,9 @@ class Metropolis(Kernel[Walker]):
         state.step += 1
         if self.move is None and state.step <= state.tune:
             _adapt(state, exp(min(log_ratio, 0.0)))
+        if self.jumps:
+            kept = state.step - state.tune
+            state.point, state.logp = self.jumps.after(kept, state.point, state.logp, rng)
         return accepted
 
 

@@ -4,7 +4,7 @@ The search works in a *frame*: a matrix whose columns are steps of about one pos
 deviation. Re-measuring the frame as it climbs makes it blind to units and to correlation.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +20,7 @@ LogDensity = Callable[[Array], Array]
 
 _ROUNDS = 25
 _START_DISTANCES = (4.0, 12.0, 36.0)  # in standard deviations from the first mode
+_BLIND_CLIMBS, _SCREENED_CLIMBS = 4, 12  # from the prior
 _NEGLIGIBLE = 20.0  # a mode this far below the heaviest, in log mass, is dropped
 _SPIKE = 7.0  # a point that is higher than another, yet this much lighter, is in a neck
 _FLAT = 1e30  # a direction with no curvature over this distance has none at all
@@ -49,9 +50,16 @@ class Mode:
 
 
 def find_modes(
-    logp: LogDensity, initial: Array, rng: Generator, others: list[Array] | None = None
+    logp: LogDensity,
+    initial: Array,
+    rng: Generator,
+    others: list[Array] | None = None,
+    prior: Array | None = None,
 ) -> list[Mode]:
     """Distinct modes, heaviest first, climbing from `initial` and from `others` or around it.
+
+    Those starts lie within some tens of standard deviations of the first mode. `prior` holds
+    (n, dim) draws from the prior, which reach modes that are narrow and far apart.
 
     A funnel rises for ever into a neck that holds no mass. The point of most mass on the way
     there then stands in for a mode.
@@ -66,6 +74,8 @@ def find_modes(
         for other in _dispersed(anchor, start, rng) if others is None else others:
             if mode := _climb(logp, other, anchor, found):
                 found.append(mode)
+        if prior is not None and len(prior):
+            found = _with_modes_from_prior(logp, prior, anchor, found)
         found.sort(key=lambda mode: -mode.log_mass)
         # A climb can stall on a saddle or a kink, on the side of a hill that a later one tops.
         found = [
@@ -178,6 +188,41 @@ def _climb(logp: LogDensity, x: Array, anchor: Mode, known: list[Mode]) -> Mode 
                 # Not Gaussian in any frame, so trust the widths and not the Hessian.
                 return _mode(logp, x, frame * axis_scales(logp, x, frame))
     return None
+
+
+def _with_modes_from_prior(
+    logp: LogDensity, prior: Array, anchor: Mode, known: list[Mode]
+) -> list[Mode]:
+    """A climb is costly, so most start only where a valley parts a point from every known mode.
+
+    In many dimensions a straight line can hide a valley, so the first few draws are not screened.
+    """
+    found = list(known)
+    for start in prior[:_BLIND_CLIMBS]:
+        if mode := _climb(logp, start, anchor, found):
+            found.append(mode)
+    starts = np.concatenate([prior[_BLIND_CLIMBS:], *_peaks_along_axes(logp, prior, anchor)])
+    heights, climbs = logp(starts), 0
+    usable = np.flatnonzero(np.isfinite(heights))
+    for start in starts[usable[np.argsort(-heights[usable])]]:
+        if any(_same_hill(logp, start, mode) for mode in found or [anchor]):
+            continue
+        if mode := _climb(logp, start, anchor, found):
+            found.append(mode)
+        if (climbs := climbs + 1) == _SCREENED_CLIMBS:
+            break
+    return found
+
+
+def _peaks_along_axes(logp: LogDensity, prior: Array, anchor: Mode) -> Iterator[Array]:
+    """The local maxima as one coordinate at a time leaves the anchor for its prior draws."""
+    for axis, centre in enumerate(anchor.location):
+        grid = np.unique(np.append(prior[:, axis], centre))
+        points = np.tile(anchor.location, (len(grid), 1))
+        points[:, axis] = grid
+        heights = np.pad(logp(points), 1, constant_values=-np.inf)
+        is_peak = heights[1:-1] > np.maximum(heights[:-2], heights[2:])
+        yield points[is_peak & (grid != centre)]
 
 
 def _same_hill(logp: LogDensity, x: Array, mode: Mode) -> bool:

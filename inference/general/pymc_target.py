@@ -1,5 +1,6 @@
 """The flat, unconstrained view of a PyMC model."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from numpy.random import Generator
+from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import join_nonshared_inputs
 from pytensor.compile.mode import Mode, get_mode, optdb
@@ -18,7 +21,9 @@ from ..errors import SamplingError
 from .density import Density
 
 _CHUNK = 2048  # points converted at once, which bounds the size of intermediate arrays
-_COMPILED = ("_logp", "_grad", "_variables")
+# A distribution with no `random` raises the first, and parameters out of range the others.
+_CANNOT_DRAW = (NotImplementedError, ValueError, ArithmeticError)
+_COMPILED = ("_logp", "_grad", "_variables", "_draw_prior")
 
 
 class Target(Density):
@@ -39,14 +44,26 @@ class Target(Density):
             )
         self._model = model
         self._point = model.initial_point(random_seed=0)
-        self._initial = np.concatenate(
-            [np.ravel(self._point[value.name]) for value in model.value_vars], dtype=float
-        )
+        self._initial = self._flattened(self._point)
         self.dim = self._initial.size
 
     def initial_point(self) -> Array:
         """PyMC's initial point, as a (dim,) vector."""
         return self._initial.copy()
+
+    def prior_points(self, count: int, rng: Generator) -> Array:
+        """Up to `count` draws from the prior, as (n, dim).
+
+        A variable that cannot be drawn, such as a flat one, keeps its initial value. Draws that
+        fail or overflow, as under very vague priors, are left out.
+        """
+        points = []
+        for seed in rng.integers(2**31, size=count if self._draw_prior else 0):
+            with suppress(*_CANNOT_DRAW), np.errstate(all="ignore"):
+                points.append(self._flattened(self._draw_prior(int(seed))))
+        drawn = np.reshape(points, (-1, self.dim))
+        finite: Array = drawn[np.isfinite(drawn).all(axis=1)]
+        return finite
 
     def logp(self, x: Array) -> float:
         """The log joint density, Jacobian included, at a (dim,) point."""
@@ -77,6 +94,25 @@ class Target(Density):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _COMPILED}
+
+    def _flattened(self, point: dict[str, Any]) -> Array:
+        values = [np.ravel(point[value.name]) for value in self._model.value_vars]
+        return np.concatenate(values, dtype=float)
+
+    @cached_property
+    def _draw_prior(self) -> Any:
+        """A function from a seed to a point, or None if no variable can be drawn."""
+        model = self._model
+
+        def drawing(variables: list[Any]) -> Any:
+            with suppress(*_CANNOT_DRAW), np.errstate(all="ignore"):
+                strategies = dict.fromkeys(variables, "prior")
+                draw = make_initial_point_fn(model=model, overrides=strategies)
+                draw(0)  # PyMC says that it cannot draw a variable only when asked to.
+                return draw if variables else None
+            return None
+
+        return drawing(model.free_RVs) or drawing([rv for rv in model.free_RVs if drawing([rv])])
 
     def _checked(self, array: Array, ndim: int) -> Array:
         # Compiled code does not check its input, and would read past the end of a short vector.

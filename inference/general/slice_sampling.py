@@ -11,6 +11,7 @@ from bayeszoo.models import Array
 from ..kernel import Draws, Kernel, Trace
 from .density import Density, Mode
 from .frames import Explorer
+from .jumps import Jumps
 from .undefined import Undefined, undefined_attrs
 
 _WIDTH = 3.0  # in standard deviations
@@ -29,6 +30,7 @@ class Slice(Kernel[SliceState]):
 
     def __init__(self, density: Density, modes: list[Mode]) -> None:
         self.density, self.modes, self.thread_safe = density, modes, density.thread_safe
+        self.jumps = Jumps.between(density, modes)
 
     def start(self, rng: Generator, tune: int) -> SliceState:
         with np.errstate(all="ignore"):
@@ -43,6 +45,12 @@ class Slice(Kernel[SliceState]):
                 for axis in state.explorer.frame.axes:
                     self._along(state, _WIDTH * axis, rng)
                 state.explorer.learn()
+                if self.jumps:
+                    explorer = state.explorer
+                    kept = explorer.step - explorer.tune
+                    explorer.point, state.logp = self.jumps.after(
+                        kept, explorer.point, state.logp, rng
+                    )
                 points[i], logp[i], undefined[i] = state.explorer.point, state.logp, state.undefined
         return {"point": points, "lp": logp, "undefined": undefined}
 

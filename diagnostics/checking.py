@@ -101,6 +101,7 @@ def check(
     cores: int | None = None,
     progressbar: bool = False,
     options: Mapping[str, Mapping[str, Any]] | None = None,
+    var_names: str | Sequence[str] | None = None,
 ) -> CheckResult:
     """Run samplers and NUTS for long enough to decide, and compare each with NUTS once.
 
@@ -124,6 +125,8 @@ def check(
         machine's speed as well as on the seed.
     options
         Further arguments of `bz.sample` by method, such as `{"nuts": {"tune": 3000}}`.
+    var_names
+        Compare only these variables. Otherwise a sampler must return every free variable.
     """
     budget = Budget(ess, max_draws, max_thin, max_seconds)
     for name, value in vars(budget).items():
@@ -143,21 +146,25 @@ def check(
     for (name, method), seed in zip(chosen.items(), seeds, strict=True):
         try:
             runs[name] = run_to_size(
-                model, method, budget, seed, shared | {**options.get(name, {})}
+                model, method, budget, seed, shared | {**options.get(name, {})}, var_names
             )
         except SamplingError as error:
             refusals[name] = f"The sampler could not run: {error}"
             if methods is not None or len(refusals) == len(chosen):
                 raise
     nuts_options = shared | {**options.get(REFERENCE, {})}
-    runs[REFERENCE] = run_to_size(model, REFERENCE, budget, reference_seeds, nuts_options)
+    runs[REFERENCE] = run_to_size(
+        model, REFERENCE, budget, reference_seeds, nuts_options, var_names
+    )
 
     comparisons = {}
     for name in chosen:
         if name in refusals:
             comparison = no_comparison(refusals[name])
         else:
-            comparison = compare(runs[name].fit, runs[REFERENCE].fit, model=model)
+            comparison = compare(
+                runs[name].fit, runs[REFERENCE].fit, model=model, var_names=var_names
+            )
         comparisons[name] = replace(comparison, _labels=(name, REFERENCE))
     return CheckResult(
         _overall([comparison.verdict for comparison in comparisons.values()]),

@@ -99,7 +99,8 @@ def compare(
     """Say whether two sets of draws agree, disagree, or are too few or too poor to tell.
 
     "agree" means that every location, scale, tail and tested correlation is shown to lie inside
-    a margin. It needs an ESS of a few thousand on both sides; `check` sizes the runs for you.
+    a margin, and that no interval of values holds detectably more mass on one side. It needs every
+    free variable, and an ESS of a few thousand, on both sides; `check` sizes the runs for you.
     A correct sampler is called "disagree" about once in a hundred comparisons.
 
     Parameters
@@ -110,10 +111,11 @@ def compare(
         length. Importance results are compared by their raw weighted draws, and a dict or Dataset
         is weighted if it holds `log_weight`.
     model
-        The zoo model, when neither side came from `bz.sample`. Where labels, signs or rotations
-        are unidentified, it supplies the invariant quantities that are compared instead.
+        The model, which says which variables are free. Without it, a Deterministic of the
+        reference may be required too. Where a zoo model's labels, signs or rotations are
+        unidentified, it supplies the invariant quantities that are compared instead.
     var_names
-        Compare exactly these variables, as they are.
+        Compare exactly these variables, as they are, and require no others.
     """
     matched = match(read(candidate, "candidate"), read(reference, "reference"), model, var_names)
     return _judge(matched)
@@ -127,7 +129,7 @@ def no_comparison(reason: str) -> Comparison:
 def _judge(matched: Matched) -> Comparison:
     evidence = gather(matched.candidate, matched.reference)
     statistics = worst_first(judge_statistics(evidence, matched.names))
-    verdict, reason = decide(evidence, statistics, matched.names)
+    verdict, reason = decide(evidence, statistics, matched.names, matched.lacking)
     table = _by_quantity(evidence, statistics, matched.names)
     sides = (matched.candidate, matched.reference)
     drawable = table.index[table["mean_candidate"].notna() & (table["verdict"] != "constant")]

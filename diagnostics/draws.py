@@ -1,7 +1,7 @@
 """One side of a comparison as plain arrays, and whether its chains can be trusted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,13 @@ import numpy as np
 from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 
+from bayeszoo.inference import (
+    RESEED,
+    TRANSPOSE,
+    copied_chains,
+    in_separate_modes,
+    is_transposed,
+)
 from bayeszoo.models import Array
 
 MIN_ESS = 200
@@ -18,6 +25,10 @@ MIN_DRAWS = 8  # Each half of a chain needs four draws for an autocorrelation.
 STALL_SHARE = 0.1
 STALL_DRAWS = 50
 ROUNDING = 100 * float(np.finfo(float).eps)
+_SEPARATE_MODES = (
+    "Its chains each mix well but disagree, as if in different modes, so longer runs will not "
+    "help. That needs a sampler that crosses between the modes, or a model that has only one."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +39,7 @@ class Draws:
     log_weight: Array | None = None
     pareto_k: float = np.nan
     divergent_share: float = 0.0
+    missed_mass: float = 0.0  # of the posterior, beyond the reach of an importance proposal
 
     @property
     def weighted(self) -> bool:
@@ -57,6 +69,7 @@ class Health:
     rhat: float = np.nan
     fault: str = ""
     broken: bool = False  # Worse than short: it casts doubt on the side's other quantities.
+    advice: str = "Run longer, or mend the sampler."
 
 
 def is_constant(values: Array) -> bool:
@@ -74,8 +87,24 @@ def effective_size(side: Draws, series: Array) -> float:
     return float(array_stats.ess(series, method="mean"))
 
 
+def layout_fault(side: Draws, values: Array, z: Array) -> Health | None:
+    """Transposed or copied chains, with the ESS that they are really worth."""
+    if is_transposed(values):
+        chains, draws = values.shape
+        fault = f"transposed draws ({draws:,} chains of {chains:,} steps, it seems)"
+        return Health(effective_size(side, z.T), fault=fault, advice=TRANSPOSE)
+    if copies := copied_chains(values):
+        if side.log_weight is not None:
+            side = replace(side, log_weight=np.delete(side.log_weight, copies, axis=0))
+        ess = effective_size(side, np.delete(z, copies, axis=0))
+        return Health(ess, fault="chains that are copies (a reused seed)", advice=RESEED)
+    return None
+
+
 def assess(side: Draws, values: Array, z: Array) -> Health:
     """Judge one quantity from its finite values and their normal scores."""
+    if misread := layout_fault(side, values, z):
+        return misread
     if side.weighted:
         ess, rhat = effective_size(side, z), np.nan
         if not side.pareto_k < MAX_PARETO_K:
@@ -95,7 +124,10 @@ def assess(side: Draws, values: Array, z: Array) -> Health:
         ess = min(effective_size(side, s) for s in series)
         rhat = max(_split_rhat(s) for s in series)
         if not rhat <= MAX_RHAT:
-            return Health(ess, rhat, f"R-hat of {rhat:.2f} (needs {MAX_RHAT} or less)", broken=True)
+            fault = f"R-hat of {rhat:.2f} (needs {MAX_RHAT} or less)"
+            if in_separate_modes(values):
+                return Health(ess, rhat, fault, broken=True, advice=_SEPARATE_MODES)
+            return Health(ess, rhat, fault, broken=True)
     if not ess >= MIN_ESS:
         return Health(ess, rhat, f"ESS of {np.floor(ess):.0f} (needs {MIN_ESS})")
     return Health(ess, rhat)

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from bayeszoo.models import Array
 
 from .draws import Draws, Health, assess, is_constant
+from .intervals import scan
 from .jackknife import BLOCKS, correlations, marginal_statistics, welch
 from .scores import pooled_ranks
 
 MARGINALS = ("location", "scale", "lower tail", "upper tail")
+INTERVAL = "interval"
 CORRELATION = "correlation"
 
 # Up to ALL_PAIRS quantities, every pair is tested. Beyond that, each quantity is paired with the
@@ -29,7 +31,7 @@ MARGINAL_FLOOR = 1e-9
 # With fewer effective draws away from its usual value, a discrete quantity's t is not a t.
 MIN_UNUSUAL = 50
 
-COLUMNS = ("statistic", "first", "second", "difference", "se", "df")
+COLUMNS = ("statistic", "first", "second", "difference", "se", "df", "tests", "detail")
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,15 @@ class Marginal:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """`statistics` has COLUMNS; `first` and `second` index `marginals`, and differ for a pair."""
+    """`statistics` has COLUMNS; `first` and `second` index `marginals`, and differ for a pair.
+
+    A row that is the worst of several `tests` says in `detail` which one that was.
+    """
 
     marginals: list[Marginal]
     statistics: pd.DataFrame
     divergent_share: tuple[float, float]
+    missed_mass: tuple[float, float]
 
 
 def gather(candidate: Draws, reference: Draws) -> Evidence:
@@ -66,14 +72,18 @@ def gather(candidate: Draws, reference: Draws) -> Evidence:
         for index in batch:
             marginal, z, differences = _measure(sides, index)
             marginals.append(marginal)
-            if differences:
-                rows += zip(MARGINALS, [index] * 4, [index] * 4, *differences, strict=True)
+            rows += differences
             if marginal.usable:
                 scores[index] = [side.astype(np.float32).ravel() for side in z]
         rows += _pairs(sides, scores, batch.start)
-    types = dict(zip(COLUMNS, (str, int, int, float, float, float), strict=True))
+    types = dict(zip(COLUMNS, (str, int, int, float, float, float, int, str), strict=True))
     statistics = pd.DataFrame(rows, columns=COLUMNS).astype(types)
-    return Evidence(marginals, statistics, (candidate.divergent_share, reference.divergent_share))
+    return Evidence(
+        marginals,
+        statistics,
+        (candidate.divergent_share, reference.divergent_share),
+        (candidate.missed_mass, reference.missed_mass),
+    )
 
 
 def _batches(count: int) -> Iterator[range]:
@@ -83,7 +93,7 @@ def _batches(count: int) -> Iterator[range]:
 
 def _measure(
     sides: tuple[Draws, Draws], index: int
-) -> tuple[Marginal, list[Array], tuple[Array, ...]]:
+) -> tuple[Marginal, list[Array], list[tuple[Any, ...]]]:
     values = [side.values(index) for side in sides]
     finite = [bool(np.isfinite(x).all()) for x in values]
     if not all(finite):
@@ -92,13 +102,13 @@ def _measure(
         return (
             Marginal(tuple(Health() if ok else broken for ok in finite), unknown, unknown),
             [],
-            (),
+            [],
         )
 
     masses = [side.mass for side in sides]
     mean, sd = zip(*map(_moments, values, masses), strict=True)
     if is_constant(np.array([(x.min(), x.max()) for x in values])):
-        return Marginal((Health(), Health()), mean, sd, constant=True), [], ()
+        return Marginal((Health(), Health()), mean, sd, constant=True), [], []
 
     ranks = pooled_ranks(values, masses)
     z = [side.normal_scores() for side in ranks]
@@ -106,9 +116,12 @@ def _measure(
     health = tuple(_unless_rare(h, unusual) for h in map(assess, sides, values, z))
     marginal = Marginal(health, mean, sd)
     if not all(h.ess > 0 and x.size >= BLOCKS for h, x in zip(health, values, strict=True)):
-        return marginal, z, ()
-    a, b = map(marginal_statistics, ranks, z, masses, [h.ess for h in health])
-    return marginal, z, welch(a, b, MARGINAL_FLOOR)
+        return marginal, z, []
+    ess = [h.ess for h in health]
+    a, b = map(marginal_statistics, ranks, z, masses, ess)
+    differences = zip(MARGINALS, *welch(a, b, MARGINAL_FLOOR), strict=True)
+    rows = [(name, index, index, *test, 1, "") for name, *test in differences]
+    return marginal, z, [*rows, (INTERVAL, index, index, *scan(values, ranks, masses, ess))]
 
 
 def _moments(values: Array, mass: Array) -> tuple[float, float]:
@@ -137,6 +150,5 @@ def _pairs(
         correlations([z[which] for z in scores.values()], side.mass, first, second)
         for which, side in enumerate(sides)
     )
-    names = [CORRELATION] * first.size
-    differences = welch(a, b, CORRELATION_FLOOR)
-    return list(zip(names, indices[first], indices[second], *differences, strict=True))
+    tests = zip(indices[first], indices[second], *welch(a, b, CORRELATION_FLOOR), strict=True)
+    return [(CORRELATION, *test, 1, "") for test in tests]

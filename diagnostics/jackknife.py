@@ -34,6 +34,16 @@ def marginal_statistics(ranks: Ranks, z: Array, mass: Array, ess: float) -> Esti
     return Estimate(value, variance)
 
 
+def interval_masses(cell: NDArray[np.intp], mass: Array, bounds: NDArray[np.intp]) -> Estimate:
+    """arcsin √ of the mass in each run of cells. `bounds` is (2, run): first cell, and last + 1."""
+    cells = int(bounds.max())
+    block = np.repeat(np.arange(BLOCKS), np.diff(_block_edges(cell.size)))
+    sums = np.bincount(block * cells + cell.ravel(), mass.ravel(), BLOCKS * cells)
+    below = np.zeros((BLOCKS + 1, cells + 1))
+    np.cumsum(_means(sums.reshape(BLOCKS, cells), mass), axis=1, out=below[:, 1:])
+    return _jackknife(np.arcsin(np.sqrt(np.clip(below[:, bounds[1]] - below[:, bounds[0]], 0, 1))))
+
+
 def correlations(
     z: list[NDArray[Any]], mass: Array, first: NDArray[np.intp], second: NDArray[np.intp]
 ) -> Estimate:

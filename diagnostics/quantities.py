@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from bayeszoo.inference import LOG_WEIGHT, comparable, pareto_smooth, to_tree
 
 from .draws import Draws
+from .required import lacking, required_names
 from .rule import SIDES, listing
 
 SAMPLE_DIMS = ("chain", "draw")
@@ -34,6 +35,7 @@ class Matched:
     candidate: Draws
     reference: Draws
     notes: list[str]
+    lacking: str = ""
 
 
 def read(result: Any, side: str) -> Source:
@@ -51,9 +53,14 @@ def read(result: Any, side: str) -> Source:
     )
 
 
-def own_quantities(source: Source, model: Any) -> Draws:
+def own_quantities(
+    source: Source, model: Any, var_names: str | Sequence[str] | None = None
+) -> Draws:
     """The quantities by which one side alone would be compared."""
-    (variables,) = _identified([source], [source.variables], model)
+    if var_names is None:
+        (variables,) = _identified([source], [source.variables], model)
+    else:
+        variables = _select(source.variables, var_names, "sampler's result")
     columns = [c for array in variables.data_vars.values() for c in _columns(array, array.dtype)]
     return replace(source.run, columns=columns)
 
@@ -64,7 +71,9 @@ def match(
     datasets = [_in_order_of(candidate.variables, reference.variables), reference.variables]
     if var_names is None:
         datasets = _identified([candidate, reference], datasets, model)
+        required = required_names(datasets, [candidate.tree, reference.tree], model)
     else:
+        required = []
         datasets = [_select(d, var_names, side) for d, side in zip(datasets, SIDES, strict=True)]
     ours, theirs = datasets
     names: list[str] = []
@@ -80,13 +89,18 @@ def match(
     notes = [
         f"Only in the {side}, so not compared: {listing(alone)}."
         for side, own, other in zip(SIDES, datasets, datasets[::-1], strict=True)
-        if (alone := [str(name) for name in own.data_vars if name not in other.data_vars])
+        if (
+            alone := [
+                str(n) for n in own.data_vars if n not in other.data_vars and n not in required
+            ]
+        )
     ]
     return Matched(
         names,
         replace(candidate.run, columns=columns[0]),
         replace(reference.run, columns=columns[1]),
         notes,
+        lacking(datasets, required),
     )
 
 
@@ -121,7 +135,8 @@ def _from_tree(tree: xr.DataTree, side: str) -> Source:
     if "importance" in tree.children:
         # Resampled draws repeat themselves, which would hide their true error.
         raw = tree["importance"].to_dataset()
-        run = Draws([], _log_weights(raw, side), float(posterior.attrs.get("pareto_k", np.nan)))
+        k, missed = posterior.attrs.get("pareto_k", np.nan), posterior.attrs.get("missed_mass", 0)
+        run = Draws([], _log_weights(raw, side), float(k), missed_mass=float(missed))
         return Source(_checked(raw[list(posterior.data_vars)], side), run, tree)
     share = 0.0
     if "sample_stats" in tree.children and "diverging" in tree["sample_stats"]:

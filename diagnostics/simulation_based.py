@@ -15,6 +15,8 @@ from bayeszoo.inference import Joint, Parcel, SamplingError, comparable, name_of
 from bayeszoo.models import Array, DataError, whole_number
 
 from .calibration import Calibration, flatten, judge, progress, rank_first, select
+from .required import required_names
+from .rule import listing
 
 _RANKED, _FEWEST_RANKED = 50, 10
 _RERUNS = 2
@@ -30,6 +32,7 @@ class _Outcome:
     ranked: int = 0
     error: str = ""
     has_nan: bool = False
+    lacking: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,17 @@ class _Experiment:
             heights = [self.joint.derived(point)["log_likelihood"] for point in points]
             names = [*names, "log_likelihood"]
             values = np.column_stack([values, np.where(np.isnan(heights), -np.inf, heights)])
-        return _Outcome(rank_first(names, values, rng), ranked)
+        return _Outcome(rank_first(names, values, rng), ranked, lacking=self._lacking(fit, truth))
+
+    def _lacking(self, fit: Any, truth: dict[str, Array]) -> str:
+        """The required variables that the sampler left out."""
+        posterior = fit["posterior"].to_dataset()
+        if self.var_names is not None or all(name in posterior for name in self.joint.free):
+            return ""
+        true = self.joint.labelled({n: truth[n][None, None] for n in self.joint.parameters})
+        sides = comparable([posterior, true["posterior"].to_dataset()], [fit])
+        required = required_names(sides, [None, true], self.joint.model)
+        return listing([name for name in required if name not in sides[0]])
 
     def _quantities(self, fit: Any, truth: dict[str, Array]) -> tuple[list[str], Array, Array]:
         posterior = fit["posterior"].to_dataset()
@@ -203,6 +216,8 @@ def _verdict(title: str, outcomes: list[_Outcome], wanted: int) -> Calibration:
             "The log likelihood could not be ranked, so a sampler that ignores the data would "
             "pass. Return every free variable."
         )
+    if lacking := next((outcome.lacking for outcome in done if outcome.lacking), ""):
+        doubts.append(f"The sampler returned no draws of {lacking}.")
     broken = sum(outcome.has_nan for outcome in outcomes)
     fault = f"The sampler returned NaN in {broken} of {len(outcomes)} simulations." * bool(broken)
     ranks = pd.DataFrame([outcome.ranks for outcome in done])

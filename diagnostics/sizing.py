@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from bayeszoo.inference import Fit, SamplingWarning, diagnose, sample, to_tree
 
-from .draws import Draws, effective_size, is_constant
+from .draws import Draws, effective_size, is_constant, layout_fault
 from .quantities import own_quantities, read
 from .scores import pooled_ranks
 
@@ -39,7 +40,12 @@ class Run:
 
 
 def run_to_size(
-    model: Any, method: Any, budget: Budget, seeds: np.random.Generator, options: dict[str, Any]
+    model: Any,
+    method: Any,
+    budget: Budget,
+    seeds: np.random.Generator,
+    options: dict[str, Any],
+    var_names: str | Sequence[str] | None = None,
 ) -> Run:
     """Sample, and start afresh at most twice if the run is short or divergent.
 
@@ -52,7 +58,7 @@ def run_to_size(
         attrs = to_tree(fit)["posterior"].attrs
         if "draws_requested" in attrs:
             raise KeyboardInterrupt  # `sample` caught a Ctrl-C, which must not start a longer run.
-        draws = own_quantities(read(fit, "result"), model)
+        draws = own_quantities(read(fit, "result"), model, var_names)
         ess = lowest_ess(draws)
         seconds = float(attrs.get("sampling_time", np.nan))
         if attempt == RERUNS:
@@ -88,10 +94,13 @@ def lowest_ess(draws: Draws) -> float:
         if not np.isfinite(values).all() or is_constant(values):
             continue
         if draws.weighted:
-            return effective_size(draws, values)
+            misread = layout_fault(draws, values, values)
+            return misread.ess if misread else effective_size(draws, values)
         if any(is_constant(chain) for chain in values):
             return 0.0
         z = pooled_ranks([values], [draws.mass])[0].normal_scores()
+        if misread := layout_fault(draws, values, z):
+            sizes.append(misread.ess)
         sizes += [effective_size(draws, s) for s in (z, z * z) if np.ptp(s) > 1e-6]
     return min(sizes, default=np.nan)
 

@@ -2,25 +2,24 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 
-from bayeszoo.models import Array, ZooModel
+from bayeszoo.models import ZooModel
 
 from .engine import ENGINES, engine_class_for
 from .errors import Finding, SamplingWarning
+from .general import MOST_MISSED_MASS
 from .identified import comparable
+from .mixing import LEAST_ESS, layout_findings, mixing_findings
 from .prior_conflict import from_attributes
 from .results import posterior_names
 from .stacks import Fit, to_tree
 
-_MOST_R_HAT = 1.01
-_LEAST_ESS = 400
 _MOST_PARETO_K = 0.7
-_LEAST_DRAWS = 8
 
 
 class Diagnosis(tuple[Finding, ...]):
@@ -37,10 +36,11 @@ class Diagnosis(tuple[Finding, ...]):
 def diagnose(fit: Fit, *, model: Any = None) -> Diagnosis:
     """Look for reasons to doubt a fit, and say what to do about each.
 
-    It checks R-hat, effective sample size, divergences, frozen chains, Pareto k, undefined
-    densities and, for a zoo model, whether a prior overrides the data. An empty result is no
-    proof: chains can agree and all miss the same region. Pass a zoo `model` with a fit that
-    `pm.sample` made, so that its priors are checked and swapped labels raise no alarm.
+    It checks R-hat, effective sample size, divergences, frozen, copied or transposed chains,
+    importance weights, undefined densities and, for a zoo model, whether a prior overrides the
+    data. An empty result is no proof: chains can agree and all miss the same region. Pass a zoo
+    `model` with a fit that `pm.sample` made, so that its priors are checked and swapped labels
+    raise no alarm.
     """
     tree = to_tree(fit)
     attrs = tree["posterior"].attrs
@@ -49,10 +49,14 @@ def diagnose(fit: Fit, *, model: Any = None) -> Diagnosis:
     if engine := engine_class_for(tree, model):
         findings += engine.findings(posterior, tree)
     # A population's members are kin, unlike other weighted draws, so their mixing is checked.
-    is_independent = "importance" in tree.children and "population" not in attrs
-    if not is_independent and not attrs.get("approximate"):
+    if "importance" in tree.children and "population" not in attrs:
+        findings += layout_findings(tree["importance"].to_dataset())[0]
+    elif not attrs.get("approximate"):
         (draws,) = comparable([posterior], [tree], model)
-        findings += _mixing(draws)
+        if engine and set(draws) - set(posterior):
+            findings += mixing_findings(draws, partial(engine.reported, posterior, tree))
+        else:
+            findings += mixing_findings(draws)
     return Diagnosis(findings)
 
 
@@ -103,7 +107,16 @@ def _from_attributes(attrs: Mapping[Any, Any]) -> Iterator[Finding]:
             "part of the posterior, and more draws will not mend that.",
             "Give a wider proposal, or use method='gibbs' or 'nuts'.",
         )
-    if attrs.get("weight_ess", np.inf) < _LEAST_ESS:
+    if attrs.get("missed_mass", 0.0) > MOST_MISSED_MASS:
+        yield Finding(
+            "missed_mass",
+            f"About {attrs['missed_mass']:.0%} of the posterior, or more, lies where the proposal "
+            "hardly ever goes, so these draws misrepresent it. The usual cause is a funnel, as in "
+            "a centred hierarchical model.",
+            "More draws will not mend that. Write such a model in non-centred form, give a "
+            "proposal that covers the posterior, or use method='nuts' or 'slice'.",
+        )
+    elif attrs.get("weight_ess", np.inf) < LEAST_ESS:
         yield Finding(
             "ess",
             f"The importance weights are worth only {attrs['weight_ess']:.0f} independent draws.",
@@ -122,63 +135,3 @@ def _divergences(tree: xr.DataTree) -> Iterator[Finding]:
             "missing.",
             "Pass target_accept=0.95 or more, or reparametrise the model.",
         )
-
-
-def _mixing(draws: xr.Dataset) -> Iterator[Finding]:
-    if draws.sizes["draw"] < _LEAST_DRAWS:
-        yield Finding("ess", "There are too few draws to check convergence.", "Raise draws.")
-        return
-    stuck: dict[str, Array] = {}
-    r_hats: dict[str, float] = {}
-    sizes: dict[str, float] = {}
-    for name, variable in draws.items():
-        values = variable.transpose(..., "chain", "draw").values
-        values = values.reshape(-1, *values.shape[-2:])
-        is_continuous, values = values.dtype.kind == "f", values.astype(float, copy=False)
-        if not np.isfinite(values).all():
-            yield Finding(
-                "not_finite", f"Some draws of {name} are NaN or infinite.", "Check its priors."
-            )
-            continue
-        still = (np.ptp(values, axis=2) == 0).all(axis=0)
-        if still.any() and is_continuous:
-            stuck[str(name)] = still
-        moving = values[np.ptp(values, axis=(1, 2)) > 0]
-        if len(moving):
-            r_hats[str(name)], sizes[str(name)] = _worst_r_hat_and_ess(moving, is_continuous)
-
-    if stuck:
-        chains = np.flatnonzero(np.any(list(stuck.values()), axis=0))
-        yield Finding(
-            "frozen",
-            f"Chain {', '.join(map(str, chains))} is frozen: it never moved in {', '.join(stuck)}.",
-            "Do not use these draws. Raise tune, or try another method.",
-        )
-    if r_hats and max(r_hats.values()) > _MOST_R_HAT:
-        worst = max(r_hats, key=r_hats.__getitem__)
-        yield Finding(
-            "r_hat",
-            f"The chains disagree: R-hat is {r_hats[worst]:.3f} for {worst}, above {_MOST_R_HAT}.",
-            "Raise draws and tune. If that does not help, the posterior may have several modes.",
-        )
-    if sizes and min(sizes.values()) < _LEAST_ESS:
-        worst = min(sizes, key=sizes.__getitem__)
-        needed = draws.sizes["draw"] * 2 * _LEAST_ESS / max(sizes[worst], 1.0)
-        yield Finding(
-            "ess",
-            f"The effective sample size is {sizes[worst]:.0f} for {worst}, below {_LEAST_ESS}.",
-            f"Raise draws to about {float(f'{needed:.1g}'):.0f}, or try another method.",
-        )
-
-
-def _worst_r_hat_and_ess(values: Array, is_continuous: bool) -> tuple[float, float]:
-    """Over (quantity, chain, draw) values."""
-    with np.errstate(all="ignore"):
-        ess = [array_stats.ess(values, method="bulk")]
-        if is_continuous:
-            ess.append(array_stats.ess(values, method="tail", prob=(0.05, 0.95)))
-        if values.shape[1] == 1:
-            half = values.shape[2] // 2
-            values = values[:, 0, : 2 * half].reshape(-1, 2, half)
-        r_hat = array_stats.rhat(values, method="rank")
-    return float(np.nanmax(r_hat, initial=1.0)), float(np.nanmin(ess, initial=np.inf))

@@ -5,9 +5,10 @@ Importing an engine's module is what registers it.
 
 from . import factors, gp, structured, textbook
 from .building import automatic_method
-from .custom import name_of
+from .chains import RESEED, TRANSPOSE, copied_chains, in_separate_modes, is_transposed
+from .custom import FREE_VARIABLES, name_of
 from .engine import ENGINES
-from .general import LOG_WEIGHT, pareto_smooth
+from .general import LOG_WEIGHT, MOST_MISSED_MASS, pareto_smooth
 from .identified import comparable
 from .parcels import Parcel
 from .saving import write_whole
@@ -16,14 +17,21 @@ from .stacks import Fit, to_tree
 
 __all__ = [
     "ENGINES",
+    "FREE_VARIABLES",
     "LOG_WEIGHT",
+    "MOST_MISSED_MASS",
+    "RESEED",
+    "TRANSPOSE",
     "Fit",
     "Joint",
     "Parcel",
     "automatic_method",
     "comparable",
+    "copied_chains",
     "factors",
     "gp",
+    "in_separate_modes",
+    "is_transposed",
     "name_of",
     "pareto_smooth",
     "structured",

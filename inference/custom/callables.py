@@ -10,15 +10,17 @@ import pymc as pm
 import xarray as xr
 from numpy.random import Generator
 
+from ..chains import TRANSPOSE
 from ..errors import SamplingError
 from ..general import LOG_WEIGHT, weighted_draws
 from ..kernel import Draws, Trace
 from ..parcels import Parcel
 from ..results import SAMPLE_DIMS, posterior_names
 from ..stacks import to_tree
+from .data import free_variables
 
 # What `bz.diagnose` and `bz.compare` read, if the user's result has it.
-_CARRIED = ("approximate", "draws_requested", "nan_count", "nan_point")
+_CARRIED = ("approximate", "draws_requested", "missed_mass", "nan_count", "nan_point")
 
 
 def name_of(method: Any) -> str:
@@ -42,16 +44,21 @@ def run_callable(
     call = partial(sampler, model, draws=draws * thin, **arguments)
     result = call() if executor is None else executor.submit(_call, Parcel(call)).result()
     arrays, stats, attrs = _unpack(result, name_of(sampler))
-    _check(arrays, model, name_of(sampler), None if attrs else (arguments["chains"], draws * thin))
+    lead = (
+        None if attrs else _run_shape(arrays, name_of(sampler), arguments["chains"], draws * thin)
+    )
+    _check(arrays, model, name_of(sampler), lead)
     arrays, stats = (
         {n: v[:, thin - 1 :: thin] for n, v in part.items()} for part in (arrays, stats)
     )
     if LOG_WEIGHT not in arrays or LOG_WEIGHT in model.named_vars:
-        return Draws(arrays, stats, attrs)
+        return Draws(arrays, stats, attrs | free_variables(model))
     log_weights = arrays.pop(LOG_WEIGHT)
     if not np.isfinite(log_weights.max()):
         raise SamplingError("The log weights hold NaN or +inf, or are all -inf.")
-    return weighted_draws(arrays, {}, log_weights, rng)
+    weighted = weighted_draws(arrays, {}, log_weights, rng)
+    weighted.attrs.update(attrs | free_variables(model))
+    return weighted
 
 
 def _unpack(result: Any, name: str) -> tuple[Trace, Trace, dict[str, Any]]:
@@ -81,6 +88,22 @@ def _arrays(variables: Mapping[Any, Any]) -> Trace:
         )
         for name, v in variables.items()
     }
+
+
+def _run_shape(arrays: Trace, sampler: str, chains: int, draws: int) -> tuple[int, int]:
+    """The (chain, draw) sizes to expect. An ensemble may have more walkers than `chains`."""
+    shape = next((values.shape for values in arrays.values() if values.ndim >= 2), (chains, draws))
+    if shape[0] == draws != shape[1]:
+        raise SamplingError(
+            f"{sampler} returned the shape {shape}, which looks transposed, since {draws:,} draws "
+            f"were asked for. {TRANSPOSE}"
+        )
+    if shape[0] < chains and shape[1] == draws:
+        raise SamplingError(
+            f"{sampler} returned {shape[0]} of the {chains} chains that were asked for. Return at "
+            f"least {chains}, or pass chains={shape[0]}."
+        )
+    return max(shape[0], chains), draws
 
 
 def _check(arrays: Trace, model: pm.Model, sampler: str, lead: tuple[int, int] | None) -> None:

@@ -86,9 +86,10 @@ def test_var_names(pair, ar1, rng):
 def test_variables_on_one_side_are_named(pair):
     a, b = pair
     result = bz.compare({"x": a, "latent": a}, {"x": b, "raw": b})
-    assert result.verdict == "agree"
+    assert result.verdict == "inconclusive"
     assert "candidate, so not compared: latent" in result.reason
-    assert "reference, so not compared: raw" in result.reason
+    assert "candidate has no draws of raw" in result.reason
+    assert bz.compare({"x": a, "latent": a}, {"x": b}).verdict == "agree"
 
 
 @pytest.mark.parametrize("names", [("x",), ()])

@@ -51,7 +51,8 @@ def test_a_dict_or_a_result_gets_the_models_labels(model):
     [
         (lambda c, d: np.zeros((c, d, 2)), "returned a ndarray"),
         (lambda c, d: {"mu": np.zeros((c, d, 2))}, r"variables are \['theta'\]"),
-        (lambda c, d: {"theta": np.zeros((d, c, 2))}, r"is \(4, 1000, 2\)"),
+        (lambda c, d: {"theta": np.zeros((d, c, 2))}, "looks transposed"),
+        (lambda c, d: {"theta": np.zeros((2, d, 2))}, "pass chains=2"),
         (lambda c, d: {"theta": np.zeros((c, d))}, r"is \(4, 1000, 2\)"),
         (lambda c, d: {"theta": np.zeros((c, d, 3))}, r"is \(4, 1000, 2\)"),
         (lambda c, d: {"theta": np.zeros((c, d, 2)), "log_weight": np.full((c, d), np.nan)}, "NaN"),

@@ -1,7 +1,7 @@
 """Results whose `obs` counts positions in xarray, and which reach pandas on the user's index."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,8 @@ import xarray as xr
 from xarray.indexes import PandasIndex
 
 from bayeszoo.models import Table
+
+Result = TypeVar("Result", xr.Dataset, xr.DataArray)
 
 
 class _AlignsWithPandasIndex(type):
@@ -74,7 +76,9 @@ class RowIndex(PandasIndex, metaclass=_AlignsWithPandasIndex):
         return super().concat(indexes, dim, positions).labelled(first if are_alike else None)
 
 
-def on_index(result: Any, index: pd.Index | None, dims: Sequence[str] = ("obs", "obs2")) -> Any:
+def on_index(
+    result: Result, index: pd.Index | None, dims: Sequence[str] = ("obs", "obs2")
+) -> Result:
     """A Dataset or DataArray whose `dims` hold positions in `index`, which pandas will then see."""
     for dim in dims:
         if index is not None and dim in result.xindexes:
@@ -83,7 +87,7 @@ def on_index(result: Any, index: pd.Index | None, dims: Sequence[str] = ("obs", 
     return result
 
 
-def on_index_of_rows(result: Any, table: Table | None, X: Any) -> Any:
+def on_index_of_rows(result: Result, table: Table | None, X: Any) -> Result:
     """Predictions for the model's own rows, or for the new rows `X`, on the index of those rows.
 
     For new rows `obs` is usually their index already. It holds positions for a MultiIndex, and in

@@ -82,7 +82,7 @@ class GaussianBasis(Basis):
 
     def __post_init__(self) -> None:
         if not isinstance(self.centers, Integral):
-            is_list = np.ndim(self.centers) == 1 and len(self.centers) > 0
+            is_list = np.ndim(self.centers) == 1 and np.size(self.centers) > 0
             if not is_list or not np.isfinite(centers := _coded(self.centers)).all():
                 raise DataError("centers must be a count, or a list of finite positions.")
             object.__setattr__(self, "centers", tuple(centers.tolist()))

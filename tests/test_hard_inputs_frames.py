@@ -61,6 +61,7 @@ def test_no_library_or_order_of_new_columns_changes_a_prediction(family, data):
     assert_same_predictions(found, predicted(model, fit, frame))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [f for f in WITH_X if "sequences" not in parameters_of(f)])
 @settings(max_examples=3)
 @given(order=st.permutations(range(18)))
@@ -286,6 +287,15 @@ def test_a_sequence_must_run_forwards(family, index):
     for sequences in (None, np.arange(40) // 20):
         with pytest.raises(bz.DataError, match="not in time order"):
             MARKOV[family](pd.Series(APART, index), sequences=sequences)
+
+
+@pytest.mark.parametrize("family", MARKOV)
+def test_years_that_fall_get_a_warning(family):
+    X = pd.Series(APART, 2024 - np.arange(40))
+    with warnings.catch_warnings(action="error", category=bz.DataWarning):
+        MARKOV[family](X)
+    with pytest.warns(bz.DataWarning, match="The index 'year' falls"):
+        MARKOV[family](X.rename_axis("year"))
 
 
 @pytest.mark.parametrize("family", MARKOV)

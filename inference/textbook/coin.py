@@ -39,6 +39,7 @@ class ExactCoin(Kernel[None]):
 
 def new_rows(posterior: xr.Dataset, X: Any, table: Table) -> Array:
     """The rows' positions. A model with no predictors takes their number, or any table."""
+    count: Any
     if X is None:
         count = len(table.rows)
     elif isinstance(X, Integral) or np.isscalar(X):

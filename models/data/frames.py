@@ -92,12 +92,14 @@ def tidy(column: pd.Series) -> pd.Series:
         return column
 
     def strip(value: Any) -> Any:
+        if isinstance(value, str):
+            return value.strip() or None
         if isinstance(value, list | dict | np.ndarray):
             raise DataError(
                 f"Column {column.name!r} holds several values in a cell, such as {value!r}. Give "
                 "each its own column."
             )
-        return (value.strip() or None) if isinstance(value, str) else value
+        return value
 
     stripped = column.map(strip)
     if types.infer_dtype(stripped.dropna()) in ("date", "datetime", "datetime64", "period"):

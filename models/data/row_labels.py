@@ -60,7 +60,8 @@ def _store(level: pd.Index) -> tuple[str, Any]:
         return str(level.dtype), frozen(values := np.asarray(level), values.dtype)
     if all(type(label) is date for label in level):
         return "date", frozen([label.toordinal() for label in level], "i8")
-    return "label", tuple(map(_storable, level.tolist()))
+    labels = level.tolist()
+    return "label", tuple(label if type(label) is str else _storable(label) for label in labels)
 
 
 def _storable(label: Any) -> Any:

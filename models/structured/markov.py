@@ -170,6 +170,14 @@ def _require_time_order(index: pd.Index, contexts: Array) -> None:
             f"The rows are not in time order: {index[back[0] + 1]} follows {index[back[0]]}. "
             f"{advice} To keep the order as it is, drop the index with reset_index(drop=True)."
         )
+    # A nameless index falls whenever rows that came newest first have been sorted.
+    is_numbered = index.name is not None and index.dtype.kind in "iuf"
+    steps = np.diff(np.asarray(index, float))[np.diff(contexts) == 0] if is_numbered else []
+    if len(steps) and np.max(steps) < 0:
+        warn_about_data(
+            f"The index {index.name!r} falls from each row to the next, and the rows are read from "
+            "first to last. If it counts time, sort the rows by it."
+        )
 
 
 def _read_rows(X: Any, covariance: str, base: Any, k: int | None) -> tuple[Table, Components]:

@@ -13,7 +13,7 @@ def read_setting(setting: str) -> tuple[str, Any]:
     if not has_value:
         raise ValueError(f"--set takes NAME=VALUE, not {setting!r}.")
     if prior := re.fullmatch(r"(?:pm\.)?([A-Z]\w*)(?:\.dist)?(\(.*\))", value.strip()):
-        return name, _read_prior(*prior.groups(), setting)
+        return name, _read_prior(prior[1], prior[2], setting)
     try:
         return name, json.loads(value.lower())
     except json.JSONDecodeError:
@@ -22,10 +22,10 @@ def read_setting(setting: str) -> tuple[str, Any]:
 
 def _read_prior(family: str, arguments: str, setting: str) -> Any:
     """Only literals are read, so nothing that the user typed is run."""
-    law = getattr(pm, family, None)
+    law: Any = getattr(pm, family, None)
     try:
         call = ast.parse(f"dist{arguments}", mode="eval").body
-        if not (isinstance(law, type) and issubclass(law, pm.Continuous)):
+        if pm.Continuous not in getattr(law, "__mro__", ()):
             raise ValueError(f"PyMC has no continuous distribution {family}")
         if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
             raise ValueError("it is not one distribution")

@@ -36,7 +36,8 @@ class Source:
 
 def first_cell(column: pd.Series, where: pd.Series) -> str:
     row = where.idxmax()
-    return f"Column {column.name!r} has {column[row]!r} in row {row}"
+    name = f"Column {column.name!r}" if column.name else "The first column"
+    return f"{name} has {column[row]!r} in row {row}"
 
 
 def cell_error(column: pd.Series, is_bad: pd.Series, advice: str) -> ValueError:

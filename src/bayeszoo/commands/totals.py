@@ -106,10 +106,11 @@ def _candidates(numbers: Values, label_chances: Values) -> Iterator[tuple[int, A
     for row in map(int, np.argsort(-shares.sum(axis=1))[:2]):
         if stands_out[row]:
             yield row, np.arange(count) != row, float(count) ** 2, 0
-            column = int(np.argmax(shares[row]))
-            sums = np.nancumsum(numbers[:row, column][::-1])
-            if row >= _LEAST_ROWS:
-                length = int(np.argmin(np.abs(sums - np.nan_to_num(numbers[row, column])))) + 1
+            # Running sums of both signs wander, and would meet any value at some length.
+            above = np.nan_to_num(numbers[: row + 1, np.argmax(shares[row])][::-1])
+            same_sign = above[1:][np.cumprod(above[1:] * above[0] >= 0, dtype=bool)]
+            if len(same_sign) >= _LEAST_ROWS:
+                length = int(np.argmin(np.abs(same_sign.cumsum() - above[0]))) + 1
                 yield row, np.s_[row - length : row], float(count * length) * length, 0
 
 
@@ -154,7 +155,7 @@ def _chance_of_total(value: float, column: Values) -> float | None:
     step, gap, slack = _step(column), abs(value - total), 1e-9 * abs(total)
     if step < 1:  # Whole numbers add up exactly. Others may each have been rounded.
         slack += _step(np.array([value])) / 2 + step * math.sqrt(len(column))
-    return min(max(2 * gap, step) / abs(total), 1.0) if gap <= slack else None
+    return min(max(2 * gap, _spacing(value, column)) / abs(total), 1.0) if gap <= slack else None
 
 
 def _chance_of_mean(value: float, column: Values) -> float | None:
@@ -163,17 +164,30 @@ def _chance_of_mean(value: float, column: Values) -> float | None:
     for target, error in ((column.mean(), len(column) ** -0.5), (column.sum(), 0.0)):
         gap = abs(value - target)
         if gap <= half + (step < 1) * step * error + 1e-9 * abs(target):
-            # A value such as 12.00 loses its zeros, but need be no coarser than its column.
-            reach = max(gap, min(half, step / 2))
-            share = np.mean(np.abs(column - target) <= reach * (1 + 1e-9))
+            reach = max(gap, _spacing(value, column) / 2)
+            share = np.mean(np.abs(column - target) <= reach * (1 + 1e-6))
             spread = min(column.std(), 1.5 * np.median(np.abs(column - target)) or math.inf)
-            return float(min(max(share, reach / spread if spread else 1.0), 1.0))
+            chance = float(min(max(share, reach / spread if spread else 1.0), 1.0))
+            # One ordinary row in so many has more decimals than all the others.
+            return chance / (len(column) + 1) if 2 * half < step else chance
     return None
 
 
 def _step(values: Values) -> float:
-    """The unit of the last decimal place that the values use."""
+    """The unit of the last decimal place that the values use, apart from floating-point noise."""
     for places in range(12):
-        if (np.abs(values - values.round(places)) <= 1e-14 * np.abs(values)).all():
+        if (np.abs(values - values.round(places)) <= 1e-11 * np.abs(values).max()).all():
             return 10.0**-places
     return 1e-12
+
+
+def _spacing(value: float, column: Values) -> float:
+    """Values on a coarse lattice, such as fifties or thirds, coincide more often than others."""
+    values = np.append(column, value)
+    gaps = np.diff(np.unique(values))
+    gaps = gaps[gaps > 1e-9 * np.abs(values).max()]
+    for parts in (1, 2, 3, 4, 5) if len(gaps) else ():
+        multiples = gaps / gaps.min() * parts
+        if (np.abs(multiples - multiples.round()) < 1e-6).all():
+            return float(gaps.min() / parts)
+    return _step(values)

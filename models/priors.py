@@ -1,6 +1,6 @@
 """Scalar priors: read from a PyMC `.dist()`, held as plain numbers, and declared again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +10,17 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.random import Generator
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import _default_transform
+from pymc.distributions.transforms import Interval, _default_transform, circular
 from pymc.exceptions import NotConstantValueError
 from pymc.pytensorf import constant_fold, rvs_in_graph
 from scipy import special, stats
 
 from .arrays import Array, frozen
 from .errors import DataError
+from .families import parameters_of
 
-# A PyMC `.dist()`, a number or array that fixes the parameter, or None for the default.
+# A PyMC `.dist()`, a number or array that fixes the parameter, or None for the default. A parameter
+# with an element for each feature also takes a dict or Series of either, by the features' names.
 PriorLike = Any
 
 # For each family that the kernels evaluate themselves: its keywords from the values that PyMC's
@@ -113,6 +115,9 @@ class Prior:
             dist = getattr(pm, self.family).dist(**self.params, shape=self.centre.shape)
         spans = transform and (self.lower == transform.lower).all() and np.isinf(self.upper).all()
         options = {"default_transform": transform} if spans else {}
+        if _default_transform(dist.owner.op, dist) is circular:
+            # The likelihood is not periodic, and unbounded copies of the prior do not integrate.
+            options = {"default_transform": Interval(-np.pi, np.pi)}
         fresh = change_dist_size(dist, self.centre.shape)
         return pm.modelcontext(None).register_rv(fresh, name, dims=dims or None, **options)
 
@@ -188,6 +193,8 @@ def read_prior(
         prior = _read_dist(given, name, shape) if is_dist else _read_number(given, name, shape)
     if not (np.isfinite(prior.centre) & np.isfinite(prior.logp_at_centre)).all():
         raise DataError(f"The prior {prior.describe(name)} has invalid parameters.")
+    if np.isnan([prior.lower, prior.upper]).any():
+        raise DataError(f"The prior {prior.describe(name)} has bounds that cannot be found.")
     if positive and prior.is_fixed and (prior.centre <= 0).any():
         raise DataError(f"{name} must be positive, not {show_numbers(prior.centre)}.")
     if positive and (prior.lower < 0).any():
@@ -199,12 +206,49 @@ def read_prior(
 
 
 def in_feature_order(given: PriorLike, name: str, features: list[str]) -> PriorLike:
-    """Values in a Series are matched to the features by label."""
-    if not isinstance(given, pd.Series):
+    """Match a dict or Series to the features by name. Anything else goes by position.
+
+    Numbers come back as a Series, and scalar distributions as one `.dist()` of shape (feature,).
+    """
+    if not isinstance(given, pd.Series | Mapping):
         return given
-    if sorted(map(str, given.index)) != sorted(features):
-        raise DataError(f"{name} is labelled {list(given.index)}, but the features are {features}.")
-    return given.rename(index=str)[features]
+    labels, features = [str(label) for label, _ in given.items()], list(features)
+    faults = [f"{label!r} is not a feature" for label in labels if label not in features]
+    faults += [f"{label!r} is missing" for label in features if label not in labels]
+    if faults or len(labels) > len(features):
+        raise DataError(
+            f"{name} is labelled {labels}, but the features are {features}: "
+            f"{faults[0] if faults else 'one is repeated'}."
+        )
+    by_label = {str(label): value for label, value in given.items()}
+    priors = [read_prior(by_label[feature], f"{name}[{feature}]") for feature in features]
+    for feature, prior in zip(features, priors, strict=True):
+        if prior.family != priors[0].family:
+            raise DataError(
+                f"The priors on {name} must be of one family, but {features[0]!r} is "
+                f"{priors[0].family} and {feature!r} is {prior.family}. Only their parameters may "
+                "differ. To hold a value all but fixed, give it a very narrow prior."
+            )
+    if priors[0].is_fixed:
+        return pd.Series([float(prior.centre) for prior in priors], features)
+    return _stacked(priors, name)
+
+
+def _stacked(priors: list[Prior], name: str) -> Any:
+    """One `.dist()` whose elements are these scalar priors of one family."""
+    first = priors[0]
+    if first.dist is None:
+        params = {key: np.array([prior.params[key] for prior in priors]) for key in first.params}
+        return getattr(pm, first.family).dist(**params, shape=len(priors))
+    found = [parameters_of(prior.dist, prior.centre[None]) for prior in priors]
+    named = [each for each in found if each is not None]
+    if len(named) < len(found) or len({each.family for each in named}) > 1:
+        raise DataError(
+            f"The priors on {name} must be one of PyMC's named distributions, or truncations of "
+            "one, to be given by name. Pass one .dist() with its parameters in the features' order."
+        )
+    columns = [np.array(column) for column in zip(*(each.params for each in named), strict=True)]
+    return named[0]._replace(params=columns).dist((len(priors),))
 
 
 def _read_number(given: Any, name: str, shape: tuple[int, ...]) -> Prior:
@@ -253,18 +297,23 @@ def _read_dist(dist: Any, name: str, shape: tuple[int, ...]) -> Prior:
 
 def _survey(dist: Any, shape: tuple[int, ...]) -> Prior:
     """Find the support and the bulk of a family that has no entry above."""
-    node = dist.owner
-    transform = _default_transform(node.op, dist)
-    ends = [pt.full(shape, end) for end in (-np.inf, np.inf)]
-    if transform is not None:
-        ends = [transform.backward(end, *node.inputs) for end in ends]
-    lower, upper = np.sort([end.eval(mode="FAST_COMPILE") for end in ends], axis=0)
     draws = pm.draw(change_dist_size(dist, 1001, expand=True), random_seed=0, mode="FAST_COMPILE")
     low, centre, high = np.quantile(draws, _ONE_SD_APART, axis=0)
     logp = pm.logp(dist, centre).eval(mode="FAST_COMPILE")
-    family = type(node.op).__name__.removesuffix("RV")
-    summary = (lower, upper, centre, (high - low) / 2, logp)
+    family = type(dist.owner.op).__name__.removesuffix("RV")
+    summary = (*support_of(dist, shape), centre, (high - low) / 2, logp)
     return Prior(family, {}, *(frozen(part) for part in summary), dist=dist)  # type: ignore[misc]
+
+
+def support_of(dist: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """The lower and upper bounds: where PyMC's transform sends −∞ and ∞, or ±π for an angle."""
+    transform = _default_transform(dist.owner.op, dist)
+    reach = np.pi if transform is circular else np.inf
+    ends = [pt.full(shape, end, "float64") for end in (-reach, reach)]
+    if transform is not None and transform is not circular:
+        ends = [transform.backward(end, *dist.owner.inputs) for end in ends]
+    lower, upper = np.sort([end.eval(mode="FAST_COMPILE") for end in ends], axis=0)
+    return frozen(lower), frozen(upper)
 
 
 def _check_shape(given: tuple[int, ...], name: str, shape: tuple[int, ...]) -> None:

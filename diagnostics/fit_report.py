@@ -5,11 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pymc as pm
+
 from bayeszoo.inference import Fit, diagnose, summary, to_tree
+from bayeszoo.models import ZooModel
 
 from . import pages
 from .checking import CheckResult
 from .pictures import plot
+from .pictures.marginals import draw_marginals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,11 +22,23 @@ _MOST_ROWS = 500
 
 
 def report(path: str | Path, model: Any, fit: Fit) -> Path:
-    """Write a self-contained HTML page: the model, its priors, warnings, a picture and a table."""
-    draw = partial(_draw, model, fit)
-    posterior, table = to_tree(fit)["posterior"], summary(fit, model=model)
+    """Write a self-contained HTML page: the model, its priors, warnings, a picture and a table.
+
+    A plain PyMC model, or a zoo model that has been changed, gets histograms for its picture.
+    """
+    if not isinstance(model, pm.Model):
+        raise TypeError(f"bz.report needs a PyMC model, not {type(model).__name__}.")
+    posterior, table = to_tree(fit)["posterior"].to_dataset(), summary(fit, model=model)
+    if isinstance(model, ZooModel) and not model.is_stale:
+        name, priors, draw = model.spec.family, str(model), partial(_draw, model, fit)
+    else:
+        names = [v.name for v in (*model.free_RVs, *model.deterministics) if v.name in posterior]
+        if not names:
+            raise ValueError("This fit is of another model: it has none of this one's variables.")
+        name, priors = model.name or "a PyMC model", model.str_repr()
+        draw = partial(draw_marginals, posterior=posterior[names])
     return pages.write(
-        path, "fit.html", model=model, findings=diagnose(fit, model=model), draw=draw,
+        path, "fit.html", name=name, priors=priors, findings=diagnose(fit, model=model), draw=draw,
         run={**posterior.attrs, **posterior.sizes}, table=pages.rounded(table.head(_MOST_ROWS)),
         rows=len(table),
     )  # fmt: skip

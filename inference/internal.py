@@ -14,6 +14,7 @@ from .parcels import Parcel
 from .saving import write_whole
 from .simulation import Joint
 from .stacks import Fit, to_tree
+from .summaries import engine_and_posterior
 
 __all__ = [
     "ENGINES",
@@ -28,6 +29,7 @@ __all__ = [
     "automatic_method",
     "comparable",
     "copied_chains",
+    "engine_and_posterior",
     "factors",
     "gp",
     "in_separate_modes",

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
 from .errors import SamplingError
 from .kernel import Draws
@@ -34,6 +35,8 @@ def sample_nuts(
         raise SamplingError(
             f"NUTS needs continuous variables, but {discrete} is discrete. Sum it out."
         )
+    if not options.get("return_inferencedata", True):
+        raise SamplingError("bz.sample cannot return a MultiTrace. Use pm.sample for one.")
     engine_options = {} if adaptation is None else {"adaptation": adaptation}
     with quietly():
         fit = pm.sample(
@@ -45,7 +48,7 @@ def sample_nuts(
             progressbar=progressbar,
             compute_convergence_checks=False,
             nuts_sampler=nuts_sampler,
-            model=model,
+            model=with_numbered_coords(model),
             **nuts_arguments(nuts_sampler, cores, engine_options, options),
         )
     tree = to_tree(fit)
@@ -59,11 +62,28 @@ def sample_nuts(
     if not finished.any():
         raise KeyboardInterrupt
     keep = np.s_[finished > 0, : finished[finished > 0].min()]
+    warmup = {}
+    if not options.get("discard_tuned_samples", True):
+        for group, kept in (("warmup_posterior", names), ("warmup_sample_stats", list(stats))):
+            found: xr.Dataset = tree[group].to_dataset().isel(chain=finished > 0)
+            warmup[group] = found[[n for n in kept if n in found and found[n].dtype != object]]
     return Draws(
         {name: posterior[name].values[keep] for name in names},
         {name: values[keep] for name, values in stats.items() if values.dtype != object},
         {"sampling_time": float(posterior.attrs["sampling_time"]), "nuts_sampler": nuts_sampler},
+        warmup,
     )
+
+
+def with_numbered_coords(model: pm.Model) -> pm.Model:
+    """A view of the same variables, with positions for labels. `assemble` puts the labels back.
+
+    nutpie refuses labels such as intervals, dates without a time, and a mix of types.
+    """
+    view = object.__new__(type(model))
+    vars(view).update(vars(model))
+    view._coords = {dim: v and tuple(range(len(v))) for dim, v in model.coords.items()}
+    return view
 
 
 @contextmanager

@@ -23,14 +23,24 @@ def posterior_names(model: pm.Model) -> list[str]:
     return [variable.name for variable in (*model.free_RVs, *model.deterministics)]
 
 
+def shape_of(model: pm.Model, name: str) -> tuple[int | None, ...]:
+    """From dims and static shapes, so that nothing is compiled. An unknown length is None."""
+    shape = model[name].type.shape
+    dims = zip(shape, model.named_vars_to_dims.get(name) or [None] * len(shape), strict=False)
+    return tuple(size or len(model.coords.get(dim) or ()) or None for size, dim in dims)
+
+
 def values_in_a_draw(model: pm.Model) -> int:
-    """From dims and static shapes, so that nothing is compiled. An unknown length counts as one."""
-    total = 0
-    for name in posterior_names(model):
-        shape = model[name].type.shape
-        dims = zip(shape, model.named_vars_to_dims.get(name) or [None] * len(shape), strict=False)
-        total += math.prod(size or len(model.coords.get(dim) or [0]) for size, dim in dims)
-    return total
+    """An unknown length counts as one."""
+    shapes = (shape_of(model, name) for name in posterior_names(model))
+    return sum(math.prod(size or 1 for size in shape) for shape in shapes)
+
+
+def as_coordinate(labels: Any) -> Array:
+    """Labels as one axis, also where each of them is a tuple."""
+    if any(isinstance(label, tuple) for label in labels):
+        return np.fromiter(labels, object)
+    return np.array(labels)
 
 
 @cache
@@ -40,12 +50,16 @@ def _versions() -> dict[str, str]:
 
 def assemble(model: pm.Model, draws: Draws, attrs: Mapping[str, Any]) -> xr.DataTree:
     """The result of a run. Attributes are numbers and text only, which netCDF can hold."""
-    coords = {dim: np.array(labels) for dim, labels in model.coords.items() if labels is not None}
+    coords = {dim: as_coordinate(v) for dim, v in model.coords.items() if v is not None}
 
-    def label(arrays: Mapping[str, Any], lead: tuple[str, ...]) -> xr.Dataset:
+    def label(arrays: Mapping[str, Any], lead: tuple[str, ...], group: str = "") -> xr.Dataset:
+        # A sampler's statistic, such as NUTS's `depth`, may share its name with a variable.
+        dims_of = {} if group.endswith("sample_stats") else model.named_vars_to_dims
         variables, used = {}, {}
         for name, values in arrays.items():
-            named = model.named_vars_to_dims.get(name) or [None] * (np.ndim(values) - len(lead))
+            count = np.ndim(values) - len(lead)
+            # A log density has no axis for the dimensions that one draw of its variable spans.
+            named = (dims_of.get(name) or [None] * count)[:count]
             dims = [*lead, *(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named))]
             variables[name] = (dims, values)
             for dim, size in zip(dims, np.shape(values), strict=True):
@@ -59,7 +73,7 @@ def assemble(model: pm.Model, draws: Draws, attrs: Mapping[str, Any]) -> xr.Data
     posterior = label(ordered | draws.posterior, SAMPLE_DIMS)
     groups = {
         "posterior": posterior,
-        "sample_stats": label(draws.stats, SAMPLE_DIMS).assign_coords(
+        "sample_stats": label(draws.stats, SAMPLE_DIMS, "sample_stats").assign_coords(
             {dim: posterior[dim] for dim in SAMPLE_DIMS}
         ),
         "observed_data": label(find_observations(model), ()),
@@ -68,7 +82,7 @@ def assemble(model: pm.Model, draws: Draws, attrs: Mapping[str, Any]) -> xr.Data
     groups = {name: group for name, group in groups.items() if group.sizes or group.data_vars}
     for name, group in draws.groups.items():
         arrays = {str(key): variable.values for key, variable in group.items()}
-        groups[name] = label(arrays, SAMPLE_DIMS) if "draw" in group.dims else group
+        groups[name] = label(arrays, SAMPLE_DIMS, name) if "draw" in group.dims else group
 
     record = {
         "created_at": datetime.now(UTC).isoformat(),
@@ -87,6 +101,7 @@ def predictions(posterior: xr.Dataset, coords: Mapping[str, Any], **arrays: Arra
     """Label (chain, draw, ...) arrays, whose further axes follow the order of `coords`."""
     dims = (*SAMPLE_DIMS, *coords)
     variables = {name: (dims[: values.ndim], values) for name, values in arrays.items()}
+    coords = {dim: as_coordinate(v) if isinstance(v, list) else v for dim, v in coords.items()}
     return xr.Dataset(variables, {**{dim: posterior[dim] for dim in SAMPLE_DIMS}, **coords})
 
 

@@ -3,9 +3,10 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -25,7 +26,9 @@ from .driver import one_blas_thread, run_chains
 from .engine import ENGINES
 from .errors import SamplingError
 from .kernel import Draws
+from .log_densities import log_densities, wanted_groups
 from .nuts import sample_nuts
+from .pairing import digest_attribute
 from .prior_conflict import as_attributes
 from .results import assemble, posterior_names, values_in_a_draw
 from .stacks import Fit, from_tree
@@ -47,6 +50,7 @@ def sample(
     compute_convergence_checks: bool = True,
     executor: Executor | None = None,
     thin: int | None = None,
+    idata_kwargs: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Fit:
     """Draw from a model's posterior, and return what `pm.sample` would.
@@ -69,6 +73,9 @@ def sample(
         `SamplingWarning`.
     thin
         Steps for each kept draw: 1, or by default a few where steps are cheap.
+    idata_kwargs
+        `{"log_likelihood": True}` adds the pointwise log likelihood that `arviz.loo` needs, and
+        `{"log_prior": True}` the log prior. A list in place of True names the variables.
     **options
         For the method, such as `proposal=`; or for `pm.sample`, such as `target_accept=`.
 
@@ -89,6 +96,7 @@ def sample(
     require_room(
         _COPIES * each * draws * chains, f"{draws * chains:,} draws of {each:,} numbers", advice
     )
+    wanted = wanted_groups(model, idata_kwargs or {}, draws * chains)
     seed = _resolve_seed(random_seed)
     announce_next_compilation()
     is_current = isinstance(model, ZooModel) and not model.is_stale
@@ -142,6 +150,8 @@ def sample(
     attrs = {"method": name_of(method), "seed": seed, "tuning_steps": tune, "thin": thin, **timing}
     if isinstance(model, ZooModel):
         attrs["family"] = model.spec.family
+    if is_current:
+        attrs |= digest_attribute(model)
     if _draw_count(result) < draws * chains:
         attrs["draws_requested"] = draws * chains
     tree = assemble(model, result, attrs)
@@ -150,6 +160,10 @@ def sample(
         posterior = engine.stored(tree["posterior"].to_dataset())
         recorded = as_attributes(engine.prior_findings(posterior))
         tree["posterior"] = posterior.assign_attrs(engine.measure(posterior) | recorded)
+    if wanted:
+        groups = log_densities(model, tree["posterior"].to_dataset(), wanted)
+        labelled = assemble(model, replace(result, groups=groups), attrs)
+        tree.update({group: labelled[group] for group in groups})
     if compute_convergence_checks:
         diagnose(tree).warn()
     return from_tree(tree)

@@ -9,7 +9,10 @@ import xarray as xr
 from arviz_stats import summary as arviz_summary
 from numpy.random import Generator
 
+from bayeszoo.models import ZooModel
+
 from .engine import Engine, engine_class_for, engine_for
+from .pairing import require_own_fit, require_same_layout
 from .results import posterior_names
 from .stacks import Fit, to_tree
 
@@ -24,6 +27,8 @@ def summary(
     """
     tree = to_tree(fit)
     draws = tree["posterior"].to_dataset()
+    if isinstance(model, ZooModel):
+        require_own_fit(model, tree)
     if engine := engine_class_for(tree, model):
         reported = engine.reported(draws, tree)
         names = [var_names] if isinstance(var_names, str) else var_names or []
@@ -49,7 +54,8 @@ def predict(
     An HDP takes `groups=` or `new_group=True`, and a DDP `times=`; without them, new rows get a
     density for every group or time. A factor model gives `scores`. An HMM gives `filtered`,
     `smoothed` and `best_path`, takes `sequences=`, and forecasts `horizon=` steps.
-    Named columns are matched by name. The model is not changed.
+    Named columns are matched by name. The model is not changed. A fit of other data, another basis
+    or other priors raises a `ValueError`.
 
     A draw is one function across all rows. `joint=False` lets a Gaussian process draw each row
     alone, which is quicker and serves for bands. With `moments=True` it adds `f_mean` and `f_sd`,
@@ -62,14 +68,11 @@ def predict(
 
 def engine_and_posterior(model: pm.Model, fit: Fit, purpose: str) -> tuple[Engine[Any], xr.Dataset]:
     """Refuses a fit of another model."""
-    engine, posterior = engine_for(model, purpose), to_tree(fit)["posterior"].to_dataset()
-    family = posterior.attrs.get("family", model.spec.family)
-    if family != model.spec.family:
-        raise ValueError(f"This fit is of a {family} model, not of {model.spec.family}.")
+    engine, tree = engine_for(model, purpose), to_tree(fit)
+    require_own_fit(model, tree)
+    posterior = tree["posterior"].to_dataset()
+    require_same_layout(model, posterior)
     for name in engine.needs or posterior_names(model):
         if name not in posterior:
             raise ValueError(f"This fit is of another model: it has no draws of {name}.")
-    for dim in ("feature", "outcome", "class", "group", "time"):
-        if dim in posterior.coords and not np.array_equal(posterior[dim], model.coords.get(dim)):
-            raise ValueError(f"This fit is of another model: its {dim} names differ.")
     return engine, posterior

@@ -3,6 +3,7 @@
 from .arguments import one_of, positive_number, whole_number
 from .arrays import Array
 from .data import Coding, Missing, Table, read_table
+from .digest import differing_parts, digest_of
 from .factors.axes import Axes, signs
 from .factors.gaussian import FactorSpec
 from .factors.independent import ICASpec
@@ -21,6 +22,7 @@ from .priors import Prior, make_prior
 from .regression.linear import LinearSpec
 from .regression.logistic import LogisticSpec
 from .regression.predictor import LinearPredictor
+from .saving.consistency import check_consistency
 from .saving.records import decode, encode
 from .structured.dirichlet import LEAST_SHAPE, raw_given_weights
 from .structured.forward import LEAST_WEIGHT
@@ -58,7 +60,10 @@ __all__ = [
     "StructuredSpec",
     "Table",
     "Term",
+    "check_consistency",
     "decode",
+    "differing_parts",
+    "digest_of",
     "encode",
     "log_gamma_draws",
     "make_prior",

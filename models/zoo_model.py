@@ -4,8 +4,11 @@ import hashlib
 import html
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Self
+from functools import partial
+from types import MethodType
+from typing import Any, ClassVar, Self, SupportsIndex
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 from pymc.util import treelist
@@ -66,7 +69,14 @@ class _ObservedVariables(treelist):  # type: ignore[misc]
 
 
 class ZooModel(pm.Model):  # type: ignore[misc]
-    """A `pm.Model` that remembers the spec it was declared from."""
+    """A `pm.Model` that remembers the spec it was declared from.
+
+    `pickle`, `copy.copy` and `copy.deepcopy` give an independent zoo model, with any changes that
+    were made to this one. PyMC's own `model.copy()` gives a plain model.
+    """
+
+    def __init_subclass__(cls) -> None:
+        _pickle_by_attributes(cls)
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(model=None)
@@ -90,6 +100,17 @@ class ZooModel(pm.Model):  # type: ignore[misc]
         """Whether the PyMC model has changed, so that the spec no longer describes it."""
         return _fingerprint(self) != self._declared
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        # PyMC's graphs hold local functions, which only cloudpickle can write.
+        return cloudpickle.loads, (cloudpickle.dumps(self),)
+
+    def __copy__(self) -> Self:
+        copy: Self = cloudpickle.loads(cloudpickle.dumps(self))
+        return copy
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self.__copy__()
+
     def __repr__(self) -> str:
         heading, *lines = self.spec.describe()
         lines.append(f"methods: {', '.join(self.methods)}")
@@ -99,6 +120,26 @@ class ZooModel(pm.Model):  # type: ignore[misc]
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def _pickle_by_attributes(kind: type) -> None:
+    """Have cloudpickle write a model as it writes any object, and not through `__reduce_ex__`.
+
+    Variables that travel beside their model then remain that model's variables.
+    """
+    cloudpickle.Pickler.dispatch_table[kind] = _reduce_to_attributes
+
+
+def _reduce_to_attributes(model: pm.Model) -> Any:
+    # joblib's cloudpickle writes a method by its name, and those that PyMC attaches have none.
+    for owner in (model, *model.named_vars.values()):
+        for name, value in vars(owner).items():
+            if isinstance(value, MethodType):
+                vars(owner)[name] = partial(value.__func__, value.__self__)
+    return object.__reduce_ex__(model, 5)
+
+
+_pickle_by_attributes(ZooModel)
 
 
 def _fingerprint(model: pm.Model) -> bytes:

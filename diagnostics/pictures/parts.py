@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayeszoo.inference import Fit, predict, to_tree
+from bayeszoo.inference import Fit, engine_and_posterior, predict
 from bayeszoo.models import Array, Table
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Scene:
 
     def __init__(self, model: Any, fit: Fit, prob: float) -> None:
         self.model, self.fit, self.prob = model, fit, prob
-        self.posterior = to_tree(fit)["posterior"].to_dataset()
+        self.posterior = engine_and_posterior(model, fit, "bz.plot")[1]
         self.table: Table = model.spec.table
 
     @property
@@ -82,7 +82,7 @@ def draw_coefficients(ax: "Axes", scene: Scene) -> None:
     several = len(middle) > 1
     for c in range(len(middle)):
         y = np.arange(len(shown)) + 0.6 * (c - (len(middle) - 1) / 2) / len(middle)
-        ink, label = colour(c + several), text(beta["outcome"].values[c])
+        ink, label = colour(c + several), text(scene.table.classes[c + 1]) if several else None
         ax.hlines(y, low[c, shown], high[c, shown], color=ink, linewidth=2)
         ax.plot(middle[c, shown], y, "o", color=ink, markersize=4, label=label)
     ax.axvline(0, color="0.7", linewidth=1, zorder=0)

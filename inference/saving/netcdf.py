@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
-from pymc.backends.arviz import find_observations
 
-from bayeszoo.models import Array, ZooModel, decode, encode
+from bayeszoo.models import Array, ZooModel, check_consistency, decode, encode
 
+from ..pairing import require_same_data, same_labels
+from ..results import as_coordinate
 from ..stacks import Fit, from_tree, to_tree
 from ..summaries import engine_and_posterior
 from .atomic import write_whole
@@ -34,10 +35,7 @@ def save(path: str | os.PathLike[str], model: pm.Model, fit: Fit) -> Path:
     """
     engine, tree = engine_and_posterior(model, fit, "bz.save")[0], to_tree(fit)
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
-    for name, values in find_observations(model).items():
-        seen = groups.get("observed_data", xr.Dataset()).get(name, values)
-        if not np.array_equal(seen, values, equal_nan=True):
-            raise ValueError("This fit is of other data than the model's.")
+    require_same_data(model, tree)
     arrays: list[Array] = []
     text = json.dumps(encode(engine.spec, arrays)).encode("ascii")
     named = {"spec": np.frombuffer(text, np.uint8)} | {f"a{i}": a for i, a in enumerate(arrays)}
@@ -71,11 +69,21 @@ def load(path: str | os.PathLike[str]) -> tuple[pm.Model, Fit]:
         groups = {name: node.to_dataset() for name, node in tree.children.items()}
         stored = groups.pop(_GROUP)
         arrays = [stored[f"a{i}"].values for i in range(len(stored) - 1)]
-        model = ZooModel(decode(json.loads(stored["spec"].values.tobytes()), arrays))
+        spec = decode(json.loads(stored["spec"].values.tobytes()), arrays)
+        check_consistency(spec)
+        model = ZooModel(spec)
         fit = xr.DataTree.from_dict({name: _relabelled(g, model) for name, g in groups.items()})
         fit.attrs = tree.attrs
         engine_and_posterior(model, fit, "bz.load")
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        require_same_data(model, fit)
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        MemoryError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise FileError(f"The model in {path} cannot be rebuilt: {error!r}.") from error
     return model, from_tree(fit)
 
@@ -95,7 +103,8 @@ def _writable(group: xr.Dataset) -> xr.Dataset:
     variables = {}
     for name, variable in group.variables.items():
         values = np.asarray(variable)
-        values = values.astype(str) if values.dtype == object else values
+        if values.dtype == object:
+            values = np.array([str(value) for value in values.flat], str).reshape(values.shape)
         is_numbers = values.dtype.kind in "biuf" and values.ndim and values.size
         encoding = {"fletcher32": True} if is_numbers else {}
         variables[name] = xr.Variable(variable.dims, values, _plain(variable.attrs), encoding)
@@ -103,8 +112,9 @@ def _writable(group: xr.Dataset) -> xr.Dataset:
 
 
 def _relabelled(group: xr.Dataset, model: pm.Model) -> xr.Dataset:
-    """Labels that were written as text get their types back."""
+    """Labels that were written as text, or as counts of time, get their types back."""
     for dim, labels in model.coords.items():
-        if dim in group.coords and np.array_equal(group[dim], np.array(labels).astype(str)):
-            group = group.assign_coords({dim: np.array(labels)})
+        is_converted = dim in group.coords and group[dim].dtype.kind in "OUMm"
+        if is_converted and same_labels(group[dim], labels):
+            group = group.assign_coords({dim: as_coordinate(labels)})
     return group.drop_encoding()

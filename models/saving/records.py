@@ -4,8 +4,11 @@ ever built from a file.
 Their names and fields are the file format: a change to one needs a new version, and a migration.
 """
 
+import datetime
 from dataclasses import fields
+from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -22,7 +25,7 @@ from ..gp.terms import Term
 from ..mixtures.base import NormalInverseWishart
 from ..mixtures.components import Components
 from ..mixtures.sticks import Sticks
-from ..priors import OWN_FAMILIES, Prior
+from ..priors import OWN_FAMILIES, Prior, support_of
 from ..regression.least_squares import LeastSquares
 from ..regression.linear import Penalty
 from ..regression.predictor import LinearPredictor
@@ -38,8 +41,12 @@ _PARTS = (
 # Labels that JSON has no type for: each one's class, its parts, and how they make it again.
 _LABELS: dict[str, tuple[Any, Any, Any]] = {
     "datetime": (np.datetime64, lambda t: [str(t)], np.datetime64),
-    "Timestamp": (pd.Timestamp, lambda t: [t.isoformat()], pd.Timestamp),
-    "Timedelta": (pd.Timedelta, lambda t: [t.isoformat()], pd.Timedelta),
+    "Timestamp": (datetime.datetime, lambda t: [t.isoformat()], pd.Timestamp),
+    "date": (datetime.date, lambda t: [t.isoformat()], datetime.date.fromisoformat),
+    "time": (datetime.time, lambda t: [t.isoformat()], datetime.time.fromisoformat),
+    "Timedelta": (datetime.timedelta, lambda t: [pd.Timedelta(t).isoformat()], pd.Timedelta),
+    "Period": (pd.Period, lambda p: [p.start_time.isoformat(), p.freqstr], pd.Period),
+    "Decimal": (Decimal, lambda d: [str(d)], Decimal),
     "Interval": (pd.Interval, lambda i: [i.left, i.right, i.closed], pd.Interval),
 }
 
@@ -52,13 +59,24 @@ def encode(value: Any, arrays: list[Array]) -> Any:
     """Arrays are appended to `arrays`, once each, and named by their position."""
     name = type(value).__name__
     if _records().get(name) is type(value):
-        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        # An optional part that is not used is left out, so versions that lack it open the file.
+        parts = {
+            field.name: part
+            for field in fields(value)
+            if (part := getattr(value, field.name)) is not None or field.default is not None
+        }
         if isinstance(value, Prior):
             parts["dist"] = describe_dist(value)
         return {"type": name, "fields": {key: encode(v, arrays) for key, v in parts.items()}}
     for label, (kind, parts_of, _) in _LABELS.items():
         if isinstance(value, kind):
-            return {"type": label, "parts": encode(parts_of(value), arrays)}
+            record = {"type": label, "parts": encode(parts_of(value), arrays)}
+            if isinstance(value, pd.Timestamp | pd.Timedelta):
+                record["unit"] = value.unit
+            # The text has only the zone's offset, which changes with the season.
+            if label == "Timestamp" and isinstance(value.tzinfo, ZoneInfo):
+                record["zone"] = value.tzinfo.key
+            return record
     if isinstance(value, np.ndarray):
         if not any(value is array for array in arrays):
             arrays.append(value)
@@ -82,10 +100,14 @@ def decode(record: Any, arrays: list[Array]) -> Any:
     if name == "array":
         return frozen(arrays[record["index"]], arrays[record["index"]].dtype)
     if name in _LABELS:
-        return _LABELS[name][2](*decode(record["parts"], arrays))
+        label = _LABELS[name][2](*decode(record["parts"], arrays))
+        label = label.as_unit(record["unit"]) if "unit" in record else label
+        return label.tz_convert(ZoneInfo(record["zone"])) if record.get("zone") else label
     parts = {key: decode(value, arrays) for key, value in record["fields"].items()}
     if name == "Prior" and parts["dist"] is not None:
         parts["dist"] = rebuild_dist(parts["dist"], parts["centre"].shape)
+        if np.isnan(parts["lower"]).any():  # The first release wrote no bounds for a VonMises.
+            parts["lower"], parts["upper"] = support_of(parts["dist"], parts["centre"].shape)
     elif name == "Prior" and parts["family"] not in OWN_FAMILIES:
         raise KeyError(parts["family"])
     return parts if name == "dict" else _records()[name](**parts)

@@ -66,7 +66,7 @@ def _finite(values: Array, name: str, *shapes: tuple[int, ...]) -> None:
     _require(np.isfinite(values).all(), f"{name} holds NaN or infinity")
 
 
-def _codes(codes: Array, name: str, rows: int, count: int) -> None:
+def _codes(codes: Array, name: str, rows: int, count: float) -> None:
     _shaped(codes, name, (rows,), dtype=np.int64)
     _require(((codes >= 0) & (codes < count)).all(), f"{name} are not all from 0 to {count - 1}")
 
@@ -95,8 +95,9 @@ def _table(table: Table) -> None:
     rows = len(table.X)
     _count(rows, "the number of rows", 1)
     _shaped(table.X, "X", (rows, len(table.coding.features)))
-    _shaped(table.rows, "rows", (rows,), dtype=np.int64)
-    _require((table.rows >= 0).all(), "a row's position is negative")
+    _codes(
+        table.rows, "the rows' positions", rows, np.inf if table.index is None else len(table.index)
+    )
     if isinstance(table.target, Labels):
         _count(len(table.classes), "the number of classes", 2)
         _codes(table.y, "the class codes", rows, len(table.classes))
@@ -142,6 +143,8 @@ def _linear(spec: LinearSpec) -> None:
         _require(spec.penalty.kind in ("ridge", "lasso"), "the penalty is of no known kind")
         _scalars(spec.penalty, "shrinkage")
         _finite(spec.penalty.scale, "the penalty's scale", (width,))
+        factors = spec.penalty.factors(spec.predictor, spec.table.coding)[0]
+        _finite(spec.penalty.reference_scale, "reference_scale", (len(factors),))
 
 
 def _logistic(spec: LogisticSpec) -> None:

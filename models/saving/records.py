@@ -5,7 +5,7 @@ Their names and fields are the file format: a change to one needs a new version,
 """
 
 import datetime
-from dataclasses import fields
+from dataclasses import MISSING, Field, fields
 from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -55,16 +55,20 @@ def _records() -> dict[str, Any]:
     return {kind.__name__: kind for kind in _PARTS} | SPECS
 
 
+def _is_unused(owner: Any, field: Field[Any]) -> bool:
+    """An optional field that holds nothing is left out, so versions that lack it open the file."""
+    value = getattr(owner, field.name)
+    default = field.default if field.default_factory is MISSING else field.default_factory()
+    if isinstance(default, tuple | np.ndarray):
+        return np.shape(default) == (0,) and not len(value)
+    return value is None and default is None
+
+
 def encode(value: Any, arrays: list[Array]) -> Any:
     """Arrays are appended to `arrays`, once each, and named by their position."""
     name = type(value).__name__
     if _records().get(name) is type(value):
-        # An optional part that is not used is left out, so versions that lack it open the file.
-        parts = {
-            field.name: part
-            for field in fields(value)
-            if (part := getattr(value, field.name)) is not None or field.default is not None
-        }
+        parts = {f.name: getattr(value, f.name) for f in fields(value) if not _is_unused(value, f)}
         if isinstance(value, Prior):
             parts["dist"] = describe_dist(value)
         return {"type": name, "fields": {key: encode(v, arrays) for key, v in parts.items()}}

@@ -6,25 +6,40 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 import bayeszoo as bz
-from bayeszoo.models import GaussianBasis, check_consistency, decode, encode, gp_regression
+from bayeszoo.models import (
+    GaussianBasis,
+    check_consistency,
+    decode,
+    encode,
+    gp_regression,
+    ridge_regression,
+)
 from zoo import wavy
 
 SAVED = Path(__file__).parents[1] / "saved" / "v1"
-NAMES = [*sorted(path.stem for path in SAVED.glob("*.nc")), "gp_sum"]
+X, Y = wavy(12)
+OTHERS = {
+    "gp_sum": lambda: gp_regression(
+        X, Y, kernel=["matern32", "periodic", GaussianBasis(3)], period=3, approximation="hilbert"
+    ),
+    "ridge_levels": lambda: ridge_regression(
+        pd.DataFrame({"a": list("abc") * 4, "b": list("defg") * 3}, index=np.arange(12) * 2), Y
+    ),
+}
+NAMES = [*sorted(path.stem for path in SAVED.glob("*.nc")), *OTHERS]
 CODES = ("codes", "contexts")
 
 
 @cache
 def stored(name):
     """The record and the arrays of a released file, or of a model with parts that none has."""
-    if name == "gp_sum":
-        kernel, arrays = ["matern32", "periodic", GaussianBasis(3)], []
-        model = gp_regression(*wavy(12), kernel=kernel, period=3, approximation="hilbert")
-        return json.dumps(encode(model.spec, arrays)), arrays
+    if name in OTHERS:
+        return json.dumps(encode(OTHERS[name]().spec, arrays := [])), arrays
     with h5py.File(SAVED / f"{name}.nc") as file:
         group = file["bayeszoo_model"]
         count = sum(key.startswith("a") for key in group)

@@ -84,9 +84,9 @@ def test_every_shape_index_and_count_is_checked(name):
                 check_consistency(decode(record, arrays + more))
             except (ValueError, MemoryError):
                 continue
-            # The base converts its own numbers to double precision.
-            assert "base" in path, path
-            assert more[0].dtype == np.float32, path
+            # The base converts its own numbers, and an index may label rows that were dropped.
+            is_converted = "base" in path and more[0].dtype == np.float32
+            assert is_converted or ("stored_index" in path and more[0].shape >= (12,)), path
         holder[key] = before
 
 

@@ -59,13 +59,14 @@ def scalar_conflicts(
         draws = pooled_draws(posterior, name)
         if len(draws) < _LEAST_DRAWS or not np.isfinite(draws).all():
             continue
+        law = prior.law
         with np.errstate(all="ignore"):
-            scores, median = _normal_scores(prior, draws), np.median(draws, axis=0)
+            scores, median = _normal_scores(prior, law, draws), np.median(draws, axis=0)
             mean, variance = scores.mean(axis=0), scores.var(axis=0)
             contraction = np.maximum(1 - variance, _LEAST_CONTRACTION)
             gap, pull = np.abs(mean) / np.sqrt(contraction), mean * np.sqrt(variance) / contraction
             matters = (np.abs(pull) > LEAST_PULL) | (gap > FLAGRANT)
-            gap = np.where(matters & ~((mean < 0) & _allows_zero(prior, median)), gap, 0.0)
+            gap = np.where(matters & ~((mean < 0) & _allows_zero(prior, law, median)), gap, 0.0)
         worst = int(np.argmax(gap))
         if not gap.flat[worst] > conflict_threshold(gap.size):
             continue
@@ -87,9 +88,8 @@ def scalar_conflicts(
         )
 
 
-def _normal_scores(prior: Prior, values: Array) -> Array:
+def _normal_scores(prior: Prior, law: Any, values: Array) -> Array:
     """Φ⁻¹(F(values)). A family that only PyMC can evaluate is taken as normal or log-normal."""
-    law = prior.law
     if law is None:
         logs = np.log(values / prior.centre) / np.arcsinh(prior.spread / prior.centre)
         return np.where(prior.lower == 0, logs, (values - prior.centre) / prior.spread)
@@ -98,9 +98,8 @@ def _normal_scores(prior: Prior, values: Array) -> Array:
     return np.where(below < above, tail, -tail)
 
 
-def _allows_zero(prior: Prior, values: Array) -> Array:
+def _allows_zero(prior: Prior, law: Any, values: Array) -> Array:
     """Whether a scale's prior stays level towards zero, so that small values are no surprise."""
-    law = prior.law
     if law is None:
         return np.asarray((prior.lower == 0) & (prior.spread > 0.6 * prior.centre))
     return np.asarray((prior.lower == 0) & (law.logpdf(values) >= prior.logp_at_centre - 1))

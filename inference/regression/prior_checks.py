@@ -39,8 +39,12 @@ def linear_findings(spec: LinearSpec, posterior: xr.Dataset) -> Iterator[Finding
         found = list(_against(posterior, priors, means, fit.estimates[None], errors[None], spare))
         if spec.penalty is not None and not found:
             found += _overshrunk(spec, posterior, means[0], errors, spare)
+    yield from found
     # A coefficient that is held in the wrong place inflates sigma, through no fault of its prior.
-    yield from found or scalar_conflicts(posterior, {"sigma": spec.sigma})
+    sigma = spec.sigma
+    is_wide = sigma.family == "Exponential" and sigma.params["lam"] * predictor.y_scale < 1.5
+    if not found and not is_wide:
+        yield from scalar_conflicts(posterior, {"sigma": sigma})
 
 
 def logistic_findings(spec: LogisticSpec, posterior: xr.Dataset) -> Iterator[Finding]:

@@ -44,7 +44,8 @@ def with_default_priors(predictor: LinearPredictor, y: Array, *, slopes: bool) -
             weights = typical_weights(design)
             variance = weights @ (logits - weights @ logits)[:, 1:] ** 2
             # As in linear regression, with the sd of the latent response in place of sd(y).
-            width *= np.sqrt(1 + variance.mean() / _LOGISTIC_VARIANCE)
+            # Rounding keeps the optimiser's last digits out of the model.
+            width = round(width * float(np.sqrt(1 + variance.mean() / _LOGISTIC_VARIANCE)), 1)
             origin, spread = _typical_row_and_spreads(predictor, weights)
         shape = predictor.beta.centre.shape
         predictor = replace(predictor, beta=make_prior("Normal", shape, mu=0, sigma=width / spread))

@@ -27,7 +27,7 @@ from ..mixtures.components import Components
 from ..mixtures.sticks import Sticks
 from ..priors import OWN_FAMILIES, Prior, support_of
 from ..regression.least_squares import LeastSquares
-from ..regression.linear import Penalty
+from ..regression.penalty import Penalty
 from ..regression.predictor import LinearPredictor
 from ..zoo_model import SPECS
 from .distributions import describe_dist, rebuild_dist

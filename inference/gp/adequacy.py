@@ -98,7 +98,7 @@ def findings(attrs: Mapping[Any, Any]) -> Iterator[Finding]:
             f"{attrs['residual_correlation']:.2f}, so detail that the approximation cannot follow "
             "may have been taken for noise.",
             "Raise functions in approximation=bz.models.HilbertSpace(functions=...), or add a term "
-            "to the kernel.",
+            "to the kernel. If the rows fill little of their range, use the exact model.",
         )
     if attrs.get("edge_correlation", 0) > _MOST_EDGE_CORRELATION:
         yield Finding(
@@ -118,7 +118,8 @@ def findings(attrs: Mapping[Any, Any]) -> Iterator[Finding]:
             "noise_floor",
             f"The prior on f is so wide that the jitter, which lets its covariance factorise, adds "
             f"noise of sd {attrs['jitter_sd']:.2g} to the log odds.",
-            "Give a smaller amplitude, or keep the default.",
+            "Give a smaller amplitude. If a linear term has nearly collinear features, or a very "
+            "skewed one, combine or transform them.",
         )
     if attrs.get("share_at_noise_floor", 0) > _MOST_SHARE_AT_FLOOR:
         yield Finding(

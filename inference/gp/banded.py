@@ -13,6 +13,7 @@ from .factors import TOLERANCE
 
 # A wider band, as a share of the rows, is no quicker than the dense factor.
 _WIDEST = 0.25
+_LEAST_ROWS = 200  # Nor is any band, with fewer.
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class SortedRows:
     def log_likelihood(
         self, length: float, variance: float, noise: float, mean: float, level_variance: float
     ) -> float:
-        """Within `TOLERANCE`, by the bound of `fourier.log_likelihood`. NaN for a wide band."""
+        """Within `TOLERANCE`, by the bound of `fourier.log_likelihood`. NaN if it is no gain."""
+        if len(self.x) < _LEAST_ROWS:
+            return np.nan
         x, rows, z = self.x, len(self.x), (self.y - mean) / np.sqrt(noise)
         signal = variance / noise
         reach = np.sqrt(2 * np.log(max(signal * rows * (z @ z + rows) / TOLERANCE, 100.0)))

@@ -51,6 +51,12 @@ class MarginalDensity(Density):
                 terms[i] = self.solver.log_likelihood(values[i], noises[i]) if is_possible else 0
         return logp + terms
 
+    def log_likelihood(self, values: Array) -> float:
+        """At values that the priors need not allow. A few calls would not repay Fourier sums."""
+        noise = self.hyperparameters.noise(values, self.floor)
+        banded = self.line.banded(values, noise) if self.line else np.nan
+        return self.solver.log_likelihood(values, noise) if np.isnan(banded) else banded
+
     def to_draws(self, array: Array) -> Trace:
         values = self.hyperparameters.constrain(array.reshape(-1, self.dim))[0]
         return self.hyperparameters.to_draws(values.reshape(*array.shape[:-1], -1))

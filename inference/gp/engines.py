@@ -1,7 +1,7 @@
 """Picks the sampler for a Gaussian process, and predicts from its fit."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..errors import Finding
 from ..general import fit_proposal
 from ..kernel import Kernel
 from ..results import SAMPLE_DIMS, predictions
-from . import adequacy
+from . import adequacy, conflict, laplace
 from .classification import ClassificationKernel
 from .density import LEAST_EFFICIENCY, MarginalDensity
 from .hyperparameters import Hyperparameters
@@ -55,10 +55,14 @@ class GPRegressionEngine(_ProcessEngine[GPRegressionSpec]):
         return Hyperparameters(self.spec.process, sigma=self.spec.sigma)
 
     def _solver(self, jitter: float = 0.0) -> Solver:
-        hyper, y = self.hyperparameters, self.spec.table.y
         if self.spec.process.box:
-            return WaveSolver(hyper, holds_functions=False).given(y)
-        return ExactSolver(hyper, jitter).given(y)
+            return self._wave_solver
+        return ExactSolver(self.hyperparameters, jitter).given(self.spec.table.y)
+
+    @cached_property
+    def _wave_solver(self) -> WaveSolver:
+        """Kept, since it costs a pass over the rows."""
+        return WaveSolver(self.hyperparameters, holds_functions=False).given(self.spec.table.y)
 
     def _noise(self, values: Array) -> Any:
         return self.hyperparameters.noise(values, self.spec.noise_floor)
@@ -94,6 +98,10 @@ class GPRegressionEngine(_ProcessEngine[GPRegressionSpec]):
             return "independence_mh"
         return "gibbs"
 
+    def prior_findings(self, posterior: xr.Dataset) -> Iterable[Finding]:
+        density = self.density() or MarginalDensity(self._solver())
+        return conflict.prior_findings(self.hyperparameters, posterior, density.log_likelihood)
+
     def measure(self, posterior: xr.Dataset) -> dict[str, float | str]:
         hyper = self.hyperparameters
         if not hyper.learned <= posterior.keys():
@@ -103,10 +111,7 @@ class GPRegressionEngine(_ProcessEngine[GPRegressionSpec]):
         attrs: dict[str, float | str] = {}
         if isinstance(solver := self._solver(), WaveSolver):
             typical = np.median(values, axis=0)
-            centre = solver.coefficient_draws(
-                typical, self._noise(typical), np.zeros(len(solver.gram))
-            )
-            fitted = wave_draws(hyper, typical[None], centre[None], solver.X)["f"][0]
+            fitted = solver.fitted(typical, self._noise(typical))
             attrs |= adequacy.measure(solver.waves, values, noise)
             attrs |= adequacy.residual_pattern(solver.waves, self.spec.table.y - fitted)
         if (at_floor := noise > hyper.of("sigma", values) ** 2).any():
@@ -147,10 +152,17 @@ class GPClassificationEngine(_ProcessEngine[GPClassificationSpec]):
     def hyperparameters(self) -> Hyperparameters:
         return Hyperparameters(self.spec.process)
 
-    def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
+    def _solver(self, *, holds_functions: bool) -> Solver:
         if self.spec.process.box:
-            return ClassificationKernel(WaveSolver(self.hyperparameters, holds_functions=True), rng)
-        return ClassificationKernel(ExactSolver(self.hyperparameters, self.spec.jitter), rng)
+            return WaveSolver(self.hyperparameters, holds_functions=holds_functions)
+        return ExactSolver(self.hyperparameters, self.spec.jitter)
+
+    def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
+        return ClassificationKernel(self._solver(holds_functions=True), rng)
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterable[Finding]:
+        log_likelihood = partial(laplace.log_evidence, self._solver(holds_functions=False))
+        return conflict.prior_findings(self.hyperparameters, posterior, log_likelihood)
 
     def measure(self, posterior: xr.Dataset) -> dict[str, float | str]:
         hyper = self.hyperparameters

@@ -1,5 +1,7 @@
 """Shortcuts to the likelihood of the commonest process: one `exp_quad` term on one feature."""
 
+from functools import cached_property
+
 import numpy as np
 
 from bayeszoo.models import Array, GaussianProcess
@@ -25,20 +27,25 @@ class Line:
     def __init__(self, hyperparameters: Hyperparameters) -> None:
         process = hyperparameters.process
         x, y, suffix = process.table.X[:, 0], process.table.y, process.terms[0].suffix
-        self.sums, self.sorted = FourierSums.of(x - x.min(), y), SortedRows.of(x, y)
+        self.sorted = SortedRows.of(x, y)
         self.level_variance = float(process.level_sd) ** 2
         names = (f"lengthscale{suffix}", f"amplitude{suffix}", "mean")
         self.slots = np.array([hyperparameters.slots[name][0] for name in names])
+
+    @cached_property
+    def sums(self) -> FourierSums:
+        return FourierSums.of(self.sorted.x - self.sorted.x[0], self.sorted.y)
 
     def log_likelihoods(self, values: Array, noises: Array) -> Array:
         """For each row of `values`. NaN where neither shortcut is sure to be accurate."""
         out = _from_sums(self.sums, self.slots, self.level_variance, values, noises)
         for i in np.isnan(out).nonzero()[0]:
-            length, amplitude, mean = values[i, self.slots]
-            out[i] = self.sorted.log_likelihood(
-                length, amplitude**2, noises[i], mean, self.level_variance
-            )
+            out[i] = self.banded(values[i], noises[i])
         return out
+
+    def banded(self, values: Array, noise: float) -> float:
+        length, amplitude, mean = values[self.slots]
+        return self.sorted.log_likelihood(length, amplitude**2, noise, mean, self.level_variance)
 
 
 @jit

@@ -49,7 +49,9 @@ class Search:
         ranges: dict[int, Array] = {}
         distinct = [np.unique(x) for x in self.process.table.X.T]
         gaps = [np.median(np.diff(x)) if len(x) > 1 else np.inf for x in distinct]
-        by_feature = np.column_stack([np.minimum(gaps, scales) / 2, _LONGEST * scales])
+        # Where most rows are sparse, the median gap overlooks a dense stretch.
+        shortest = np.min([np.divide(gaps, 2), self.process.spacing, scales / 2], axis=0)
+        by_feature = np.column_stack([shortest, _LONGEST * scales])
         for term in self.process.terms:
             if term.expansion or term.priors["lengthscale"].is_fixed:
                 continue

@@ -75,6 +75,10 @@ class Solver(ABC):
         """With f integrated out."""
 
     @abstractmethod
+    def fitted(self, values: Array, noise: float) -> Array:
+        """The posterior mean of f at the rows."""
+
+    @abstractmethod
     def root(self, values: Array) -> Array:
         """(row, coefficient)."""
 
@@ -110,6 +114,12 @@ class ExactSolver(Solver):
         variances = noise * self.spread + self._jitter(values)
         tables = self.covariance.coordinates, self.covariance.terms
         return float(log_likelihood(*tables, values, self.inputs, gap, variances, self.most_rank))
+
+    def fitted(self, values: Array, noise: float) -> Array:
+        variances = noise * self.spread
+        root = cholesky(add_to_diagonal(self._matrix(values), variances))
+        gap = self.targets - self.hyperparameters.of("mean", values)
+        return np.asarray(self.targets - variances * solve(root, solve(root, gap), transposed=True))
 
     def root(self, values: Array) -> Array:
         return cholesky(self._matrix(values))
@@ -168,6 +178,14 @@ class WaveSolver(Solver):
         return float(
             gain - (square + self.log_spread + len(self.X) * np.log(2 * np.pi * noise)) / 2
         )
+
+    def fitted(self, values: Array, noise: float) -> Array:
+        centre = self.coefficient_draws(values, noise, np.zeros(len(self.gram)))
+        weights = self.waves.scales(values) * centre
+        parts = [
+            functions @ weights for _, functions in self.chunks or self.waves.in_chunks(self.X)
+        ]
+        return np.asarray(self.hyperparameters.of("mean", values) + np.concatenate(parts))
 
     def root(self, values: Array) -> Array:
         return np.asarray(self.functions * self.waves.scales(values))

@@ -66,15 +66,16 @@ def gp_classification(
 ) -> ZooModel:
     """Two classes, whose log odds are an unknown function. With d features and the defaults:
 
-        lengthscale[j] ~ LogNormal(log(sd(X[j]) sqrt(d)), 1)
+        lengthscale[j] ~ LogNormal(log(sd(X[j]) sqrt(d)), 1), or wider
         amplitude ~ HalfNormal(3)
         mean ~ Normal(0, 2.5)
         f ~ GP(mean, amplitude² kernel(‖(x − x′) / lengthscale‖))
         log P(y[i] = second class) / P(y[i] = first class) = f(X[i])
 
-    Classes are sorted, or follow the order of a pandas Categorical. The arguments are those of
-    `gp_regression`. Above 2,000 rows it needs `approximation`, and the posterior then holds
-    `coefficients` in place of `f`, which `bz.predict` gives.
+    Classes are sorted, or follow the order of a pandas Categorical. The arguments, and the widening
+    of the lengthscale's prior, are those of `gp_regression`. Above 2,000 rows it needs
+    `approximation`, and the posterior then holds `coefficients` in place of `f`, which
+    `bz.predict` gives.
     """
     table = read_table(X, y, target="classes", missing=missing)
     if len(table.classes) > 2:
@@ -87,9 +88,11 @@ def gp_classification(
         level = make_prior("Normal", mu=0.0, sigma=2.5)
     else:
         level = read_prior(0.0 if mean is False else mean, "mean")
+    # Near even odds, the log odds change 4 times as fast as the probability.
     process = GaussianProcess.build(
         table, kernel, mean=level, level_sd=0.0, y_scale=1.0, height=3.0,
-        shared_lengthscale=shared_lengthscale, approximation=approximation, most_rows=MOST_ROWS,
-        lengthscale=lengthscale, amplitude=amplitude, period=period,
+        response=4 * (table.y - table.y.mean()), shared_lengthscale=shared_lengthscale,
+        approximation=approximation, most_rows=MOST_ROWS, lengthscale=lengthscale,
+        amplitude=amplitude, period=period,
     )  # fmt: skip
     return ZooModel(GPClassificationSpec(table, process))

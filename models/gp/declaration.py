@@ -15,14 +15,25 @@ from .low_rank import low_rank_normal
 from .process import GaussianProcess
 from .terms import STATIONARY, Term
 
+# Over a wider range, in spacings, rounding shows in PyMC's distances at a short lengthscale.
+_MOST_SPACINGS = 1e5
 
-class _Exponential(pm.gp.cov.Matern12):  # type: ignore[misc]
-    """exp(−r), with the spectrum that PyMC lacks. PyMC's `Exponential` is exp(−r / 2)."""
+
+class _Differences:
+    """Distances from differences. PyMC expands their square, which is quicker but loses digits."""
+
+    ls: Any
 
     def square_dist(self, X: Any, Xs: Any) -> Any:
-        # PyMC's expanded square leaves rounding error, which the root magnifies at repeated rows.
         gaps = X[:, None] - (X if Xs is None else Xs)[None]
         return pt.sum((gaps / self.ls) ** 2, axis=-1)
+
+
+class _Exponential(_Differences, pm.gp.cov.Matern12):  # type: ignore[misc]
+    """exp(−r), with the spectrum that PyMC lacks. PyMC's `Exponential` is exp(−r / 2).
+
+    Its root would magnify rounding error at repeated rows, so it always takes differences.
+    """
 
     def power_spectral_density(self, omega: Any) -> Any:
         d, lengths = self.n_dims, pt.ones(self.n_dims) * self.ls
@@ -35,6 +46,22 @@ _COVARIANCES = {
     "exponential": _Exponential,
     "matern32": pm.gp.cov.Matern32,
     "matern52": pm.gp.cov.Matern52,
+}
+
+
+class _ExpQuad(_Differences, pm.gp.cov.ExpQuad): ...  # type: ignore[misc]
+
+
+class _Matern32(_Differences, pm.gp.cov.Matern32): ...  # type: ignore[misc]
+
+
+class _Matern52(_Differences, pm.gp.cov.Matern52): ...  # type: ignore[misc]
+
+
+_BY_DIFFERENCES = _COVARIANCES | {
+    "exp_quad": _ExpQuad,
+    "matern32": _Matern32,
+    "matern52": _Matern52,
 }
 
 
@@ -97,7 +124,11 @@ class Declaration:
             # PyMC's has 1/2 in the exponent, where the usual form has 2.
             length = values["lengthscale"] / 2
             return pm.gp.cov.Periodic(total, values["period"], length, active_dims=columns)
-        return _COVARIANCES[term.kind](total, values["lengthscale"], active_dims=columns)
+        is_wide = (
+            np.ptp(self.process.table.X, axis=0) > _MOST_SPACINGS * self.process.spacing
+        ).any()
+        covariances = _BY_DIFFERENCES if is_wide else _COVARIANCES
+        return covariances[term.kind](total, values["lengthscale"], active_dims=columns)
 
     def _exact(self) -> tuple[Any, dict[str, Any]]:
         """The inputs, and the arguments of a PyMC process."""

@@ -63,14 +63,26 @@ class Box:
         )
 
 
-def read_box(given: Any, X: Array, terms: Sequence[Term]) -> Box | None:
-    if given is None:
-        return None
+def read_space(given: Any) -> HilbertSpace | None:
     space = HilbertSpace() if isinstance(given, str) and given == "hilbert" else given
-    if not isinstance(space, HilbertSpace):
+    if space is not None and not isinstance(space, HilbertSpace):
         raise DataError(
             f"approximation must be 'hilbert', bz.models.HilbertSpace(...) or None, not {given!r}."
         )
+    return space
+
+
+def finest_lengthscales(space: HilbertSpace | None, X: Array) -> Array:
+    """Along each feature, about the shortest that the waves can follow. Zero without waves."""
+    if space is None or X.shape[1] not in _DEFAULTS:
+        return np.zeros(X.shape[1])
+    counts, boundary = _waves(space, X.shape[1])
+    return np.asarray(2 * boundary * np.ptp(X, axis=0) / counts)
+
+
+def read_box(space: HilbertSpace | None, X: Array, terms: Sequence[Term]) -> Box | None:
+    if space is None:
+        return None
     width = X.shape[1]
     for term in terms:
         if term.kind == "periodic" and (width > 1 or not term.priors["period"].is_fixed):
@@ -86,13 +98,17 @@ def read_box(given: Any, X: Array, terms: Sequence[Term]) -> Box | None:
         )
     if not np.ptp(X, axis=0).all():
         raise DataError("The approximation cannot span a constant feature. Leave it out.")
+    counts, boundary = _waves(space, width)
+    if (total := np.prod(counts, dtype=float)) > MOST_FUNCTIONS:
+        raise DataError(f"That makes {total:,.0f} functions, and the limit is {MOST_FUNCTIONS:,}.")
+    half_width = frozen(boundary * np.ptp(X, axis=0) / 2)
+    return Box(tuple(counts.tolist()), boundary, half_width, space.harmonics)
+
+
+def _waves(space: HilbertSpace, width: int) -> tuple[Array, float]:
+    """Their count along each of `width` features, and the boundary."""
     count, boundary = _DEFAULTS[width]
     counts = np.ravel(count if space.functions is None else space.functions)
     if counts.size not in (1, width):
         raise DataError(f"functions has {counts.size} counts, for {width} feature(s).")
-    counts = np.broadcast_to(counts, width)
-    if (total := np.prod(counts, dtype=float)) > MOST_FUNCTIONS:
-        raise DataError(f"That makes {total:,.0f} functions, and the limit is {MOST_FUNCTIONS:,}.")
-    boundary = space.boundary or boundary
-    half_width = frozen(boundary * np.ptp(X, axis=0) / 2)
-    return Box(tuple(counts.tolist()), boundary, half_width, space.harmonics)
+    return np.broadcast_to(counts, width), space.boundary or boundary

@@ -10,7 +10,10 @@ from ..arrays import Array, frozen
 from ..data import Table
 from ..errors import DataError, warn_about_data
 from ..priors import Prior
-from .hilbert import Box, read_box
+from .cycles import strongest_periods
+from .hilbert import Box, finest_lengthscales, read_box, read_space
+from .lengthscales import row_spacing
+from .resolution import unresolved
 from .terms import KernelLike, Setting, Term, read_terms
 
 _MOST_HYPERPARAMETERS = 100
@@ -52,6 +55,7 @@ class GaussianProcess:
         level_sd: float,
         y_scale: float,
         height: float,
+        response: Array,
         shared_lengthscale: bool,
         approximation: Any,
         most_rows: int,
@@ -67,11 +71,29 @@ class GaussianProcess:
             )
         x_scale = _scales(table)
         is_centred = level_sd > 0 or not mean.is_fixed
-        setting = Setting(table, x_scale, height, is_centred, shared_lengthscale)
+        space = read_space(approximation)
+        finest = finest_lengthscales(space, table.X)
+        setting = Setting(table, x_scale, height, is_centred, shared_lengthscale, response, finest)
         terms = read_terms(kernel, setting, **given)
         centre = frozen((table.X.min(axis=0) + table.X.max(axis=0)) / 2)
-        box = read_box(approximation, table.X, terms)
-        return cls(table, terms, mean, level_sd, centre, x_scale, y_scale, box)
+        box = read_box(space, table.X, terms)
+        process = cls(table, terms, mean, level_sd, centre, x_scale, y_scale, box)
+        for words in process.unresolved():
+            warn_about_data(" ".join(words))
+        return process
+
+    def unresolved(self) -> list[tuple[str, str]]:
+        """A problem and its advice, for each period or lengthscale that the rows cannot resolve."""
+        return list(unresolved(self.table, self.terms))
+
+    @property
+    def spacing(self) -> Array:
+        """Along each feature, the gap between the rows' values where they are dense."""
+        return row_spacing(self.table.X)
+
+    def strongest_periods(self) -> Array:
+        """Those that the data suggest, whatever the period's prior."""
+        return strongest_periods(self.table.X, self.table.y, 2 * self.spacing.min())
 
     @property
     def priors(self) -> dict[str, Prior]:

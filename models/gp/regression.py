@@ -87,12 +87,15 @@ def gp_regression(
 ) -> ZooModel:
     """Regression on an unknown function. With d features and the default priors:
 
-        lengthscale[j] ~ LogNormal(log(sd(X[j]) sqrt(d)), 1)
+        lengthscale[j] ~ LogNormal(log(sd(X[j]) sqrt(d)), 1), or wider
         amplitude ~ HalfNormal(2 sd(y))
         sigma ~ Exponential(mean sd(y))
         mean ~ Normal(mean(y), 2.5 sd(y))
         f ~ GP(mean, amplitude² kernel(‖(x − x′) / lengthscale‖))
         y[i] ~ Normal(f(X[i]), sigma)
+
+    Where the rows are many, clustered or skewed, the lengthscale's prior widens downwards, so that
+    it reaches from their spacing to their range. `print(model)` shows it.
 
     `f` and the default mean are integrated out, and `bz.predict` draws them. If every
     hyperparameter is fixed, the posterior holds `f` itself.
@@ -106,7 +109,8 @@ def gp_regression(
     lengthscale, amplitude, sigma, period
         A PyMC `.dist()` in your data's units, a number that fixes the parameter, or None for the
         default. For a sum, a dict gives one to each term. For a linear or basis kernel,
-        `amplitude` is the prior sd of a weight.
+        `amplitude` is the prior sd of a weight. Dates count days, and a `Timedelta` serves as a
+        fixed lengthscale or period.
     mean
         A number fixes it, and 0 turns it off. With a `.dist()` it joins the posterior.
     shared_lengthscale
@@ -141,8 +145,9 @@ def gp_regression(
         _warn_of_copies(table)
     process = GaussianProcess.build(
         table, kernel, mean=level, level_sd=2.5 * y_scale * is_default, y_scale=y_scale,
-        height=2 * y_scale, shared_lengthscale=shared_lengthscale, approximation=approximation,
-        most_rows=MOST_ROWS, lengthscale=lengthscale, amplitude=amplitude, period=period,
+        height=2 * y_scale, response=table.y - origin, shared_lengthscale=shared_lengthscale,
+        approximation=approximation, most_rows=MOST_ROWS, lengthscale=lengthscale,
+        amplitude=amplitude, period=period,
     )  # fmt: skip
     return ZooModel(GPRegressionSpec(table, process, noise))
 

@@ -10,10 +10,12 @@ import pandas as pd
 
 from ..arrays import Array, frozen
 from ..bases import Basis, Expansion, GaussianBasis
-from ..data import Table
+from ..data import Labels, Table
 from ..errors import DataError, warn_about_data
 from ..priors import Prior, PriorLike, in_feature_order, make_prior, read_prior
 from .cycles import LEAST_POINTS, strongest_periods
+from .lengthscales import default_lengthscale
+from .weights import bulk_of, plausible_weights
 
 KernelLike = str | Basis | Sequence[str | Basis] | Mapping[str, str | Basis]
 
@@ -52,7 +54,9 @@ class Setting:
     """What the default priors are scaled by.
 
     `height` is the width of the amplitude's prior. Linear and basis terms pass through the
-    average row when `is_centred`, and through the origin otherwise.
+    average row when `is_centred`, and through the origin otherwise. `response` is the data on f's
+    scale, less the mean. `finest` is the shortest lengthscale that the model can follow along each
+    feature.
     """
 
     table: Table
@@ -60,6 +64,8 @@ class Setting:
     height: float
     is_centred: bool
     shared_lengthscale: bool
+    response: Array
+    finest: Array
 
 
 def read_terms(kernel: KernelLike, setting: Setting, **given: Any) -> tuple[Term, ...]:
@@ -132,16 +138,17 @@ def _stationary(kind: str, suffix: str, given: dict[str, PriorLike], setting: Se
     features = list(setting.table.coding.features)
     is_shared = setting.shared_lengthscale or len(features) == 1
     shape = () if is_shared else (len(features),)
-    # Distances grow as √d, so this keeps two typical rows equally correlated in any dimension.
-    scale = np.ones(len(features)) if kind == "periodic" else setting.x_scale
-    typical = np.linalg.norm(scale) if is_shared else scale * np.sqrt(len(features))
     name = f"lengthscale{suffix}"
     length = in_feature_order(given["lengthscale"], name, features)
     if len(features) == 1 and isinstance(length, list | tuple | np.ndarray | pd.Series):
         length = np.squeeze(np.asarray(length))
     elif len(features) == 1 and np.ndim(length):
         shape = (1,)
-    default_length = make_prior("LogNormal", shape, mu=np.log(typical), sigma=1.0)
+    if kind == "periodic":
+        default_length = make_prior("LogNormal", shape, mu=np.log(len(features)) / 2, sigma=1.0)
+    else:
+        X = setting.table.X
+        default_length = default_lengthscale(X, setting.x_scale, setting.finest, is_shared)
     default_height = make_prior("HalfNormal", sigma=setting.height)
     priors = {
         "lengthscale": _read(length, name, shape, default_length),
@@ -178,6 +185,10 @@ def _finite(basis: Basis | None, suffix: str, given: PriorLike, setting: Setting
     expansion = Expansion.learn(setting.table, basis)
     functions = expansion(setting.table.X)
     origin = functions.mean(axis=0) * setting.is_centred
+    # A label cannot follow a feature far into its tail as a number can, so the bulk sets the scale.
+    uses_bulk = basis is None and isinstance(setting.table.target, Labels) and setting.is_centred
+    if uses_bulk:
+        origin, bulk_sd = np.transpose([bulk_of(x) for x in functions.T])
     varies = np.ptp(functions, axis=0) > 0
     power = np.mean((functions - origin) ** 2, axis=0) * (varies | (origin == 0))
     if not np.isfinite(power).all():
@@ -187,11 +198,14 @@ def _finite(basis: Basis | None, suffix: str, given: PriorLike, setting: Setting
     if given is not None:
         given = in_feature_order(given, name, expansion.features)
         prior = _read(given, name, power.shape if np.ndim(given) else (), None)
-    elif power.size == 1 or all(isinstance(part, GaussianBasis) for part in expansion.bases):
+    elif all(isinstance(part, GaussianBasis) for part in expansion.bases):
         prior = make_prior("HalfNormal", sigma=setting.height / np.sqrt(power.sum() or 1.0))
     else:
         # Functions in different units cannot share one amplitude.
-        widths = setting.height / np.sqrt(np.where(power > 0, power, 1.0))
-        prior = make_prior("HalfNormal", power.shape, sigma=widths)
+        sizes = np.where(power > 0, bulk_sd if uses_bulk else np.sqrt(power), 1.0)
+        centred = (functions - functions.mean(axis=0) * setting.is_centred) * (power > 0)
+        needed = 2 * plausible_weights(centred, setting.response)
+        widths = np.maximum(setting.height / sizes, needed).squeeze()
+        prior = make_prior("HalfNormal", widths.shape, sigma=widths)
     kind = "linear" if basis is None else "basis"
     return Term(kind, suffix, {"amplitude": prior}, expansion, frozen(origin), frozen(power))

@@ -1,0 +1,109 @@
+"""Periods and lengthscales that the rows cannot resolve, which are mostly mistakes of unit."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..arrays import Array
+from ..data import Table
+from ..priors import Prior
+from .lengthscales import distinct_values, row_spacing
+from .terms import Term
+
+# With fewer values a feature marks groups, and a short lengthscale gives each its own level.
+_LEAST_VALUES = 5
+_MOST_RANGES_IN_A_LENGTHSCALE = 30
+_MOST_RANGES_IN_A_PERIOD = 1.5
+_LONGEST_PERIODIC_LENGTHSCALE = 30
+_SAME_PHASE = 0.999
+
+
+def unresolved(table: Table, terms: Sequence[Term]) -> Iterator[tuple[str, str]]:
+    """A problem and its advice, for each fixed value or prior that lies wholly out of reach."""
+    varies = np.flatnonzero(np.isfinite(row_spacing(table.X)))
+    for term in (term for term in terms if not term.expansion and varies.size):
+        name, prior = f"lengthscale{term.suffix}", term.priors["lengthscale"]
+        if term.kind != "periodic":
+            yield from _lengthscale(table, varies, name, prior)
+            continue
+        if _ends(prior)[0].min() > _LONGEST_PERIODIC_LENGTHSCALE:
+            yield (
+                f"{prior.describe(name)} makes the cycle flat. A periodic term's lengthscale has "
+                "no unit, and is usually near 1.",
+                "Leave it at its default. In a sum, a dict gives a lengthscale to one term only.",
+            )
+        yield from _period(table, varies, f"period{term.suffix}", term.priors["period"])
+
+
+def is_date(table: Table, feature: int) -> bool:
+    return [column.is_date for column in table.coding.columns for _ in column.features][feature]
+
+
+def _ends(prior: Prior) -> Array:
+    """Of the central 95%, as (end, ...)."""
+    if prior.is_fixed:
+        return np.array([prior.centre, prior.centre])
+    if (law := prior.law) is None:
+        return np.quantile(prior.draw(np.random.default_rng(0), 1000), [0.025, 0.975], axis=0)
+    return np.array([law.ppf(0.025), law.ppf(0.975)])
+
+
+def _lengthscale(table: Table, varies: Array, name: str, prior: Prior) -> Iterator[tuple[str, str]]:
+    X, example = table.X, "lengthscale=pd.Timedelta({})"
+    low, high = (np.broadcast_to(end, X.shape[1]) for end in _ends(prior))
+    # One long lengthscale among several only switches its feature off.
+    if (low > _MOST_RANGES_IN_A_LENGTHSCALE * np.ptp(X, axis=0))[varies].all():
+        fault = "is far longer than the rows' range, so the term is nearly constant"
+        yield _words(
+            table, varies[0], prior.describe(name), fault, example, np.ptp(X[:, varies[0]]) / 4
+        )
+    for j in np.intersect1d(varies, np.flatnonzero(high < row_spacing(X) / 2)):
+        if len(distinct_values(X[:, j])) >= _LEAST_VALUES:
+            fault = "is shorter than the gaps between rows, so the term is like noise"
+            yield _words(table, j, prior.describe(name), fault, example, np.ptp(X[:, j]) / 4)
+            return
+
+
+def _period(table: Table, varies: Array, name: str, prior: Prior) -> Iterator[tuple[str, str]]:
+    faults = [_period_fault(table, j, prior) for j in varies]
+    if all(faults):
+        x = distinct_values(table.X[:, varies[0]])
+        # The calendar's longest cycle that these rows could show.
+        shown = [days for days in (365.25, 7, 1) if 2 * np.diff(x).min() < days <= np.ptp(x)]
+        days = shown[0] if shown else np.ptp(x) / 2
+        yield _words(
+            table, varies[0], prior.describe(name), faults[0], "period=pd.Timedelta({})", days
+        )
+
+
+def _period_fault(table: Table, feature: int, prior: Prior) -> str:
+    x, (low, high) = distinct_values(table.X[:, feature]), _ends(prior)
+    small, typical = np.quantile(np.diff(x), [0.1, 0.5])
+    if low > _MOST_RANGES_IN_A_PERIOD * np.ptp(x):
+        return "is longer than the rows' range, so they do not hold one cycle"
+    if high < 1.999 * typical:
+        if prior.is_fixed and abs(np.exp(2j * np.pi * (x - x[0]) / low).mean()) > _SAME_PHASE:
+            return "puts every row at the same point of its cycle, so the term is constant"
+        # Irregular rows can show a cycle that is shorter than their gaps.
+        if high < 1.999 * small and (small > typical / 2 or is_date(table, feature)):
+            return "is shorter than two gaps between rows, so they cannot follow its cycle"
+    return ""
+
+
+def _words(
+    table: Table, feature: int, given: str, fault: str, example: str, days: float
+) -> tuple[str, str]:
+    name, x = table.coding.features[feature], distinct_values(table.X[:, feature])
+    gap, span = np.median(np.diff(x)), np.ptp(x)
+    if not is_date(table, feature):
+        return (
+            f"{given} {fault}. The values of {name!r} are typically {gap:.3g} apart, and span "
+            f"{span:.4g}.",
+            f"Give it in the unit of {name!r}, which is days if it holds durations.",
+        )
+    duration = f"days={days:.5g}" if days >= 1 else f"seconds={86400 * days:.5g}"
+    return (
+        f"{given} {fault}. Dates count days: those of {name!r} are typically {gap:.3g} days "
+        f"apart, and span {span:.4g} days.",
+        f"Give it in days, or as a duration, such as {example.format(duration)}.",
+    )

@@ -9,7 +9,7 @@ import pymc as pm
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import optimize, spatial, special, stats
 
 import bayeszoo as bz
 from bayeszoo import models
@@ -264,7 +264,16 @@ def test_a_prior_that_hides_a_mode_is_named_though_the_draws_agree_with_it():
     fit = short_fit(models.gp_regression(X, y, lengthscale=pm.LogNormal.dist(prior, 1)))
     assert abs(np.log(fit.posterior["lengthscale"]).mean(("chain", "draw")) - prior).max() < 1.5
     (finding,) = about_priors(fit)
-    assert re.search(r"lengthscale\[t\] = .* with sigma near 0\.[23]", finding.problem)
+    words = re.search(r"lengthscale\[t\] = .* near (\S+), with sigma near (\S+)", finding.problem)
+
+    def cost(logs):
+        *lengths, amplitude, sigma = np.exp(logs)
+        squares = spatial.distance.cdist(X / lengths, X / lengths, "sqeuclidean")
+        matrix = amplitude**2 * np.exp(-squares / 2) + sigma**2 * np.eye(60) + 2.5**2 * y.var()
+        return -stats.multivariate_normal(cov=matrix).logpdf(y - y.mean())
+
+    best = np.exp(optimize.minimize(cost, np.log([20, 80, 1, 0.3])).x)
+    assert list(map(float, words.groups())) == pytest.approx(best[[1, 3]], rel=0.15)
 
 
 def test_an_amplitude_too_small_for_collinear_columns_is_named():

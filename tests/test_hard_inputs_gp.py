@@ -54,7 +54,7 @@ def test_any_number_of_new_rows_matched_by_name(factory):
 @both
 @pytest.mark.parametrize("kernel", ["exp_quad", "exponential"])
 @pytest.mark.parametrize("lengthscale", [None, 1e-6, 1e6])
-@pytest.mark.filterwarnings("ignore:.*exact copies")
+@pytest.mark.filterwarnings("ignore:.*exact copies", "ignore:.*far longer")
 def test_repeated_inputs_and_singular_kernels_stay_finite(factory, kernel, lengthscale):
     x = np.repeat([0.0, 1.0, 1.0 + 1e-12, 2.0], 20)
     model = factory(x, response(factory, x**2), kernel=kernel, lengthscale=lengthscale)

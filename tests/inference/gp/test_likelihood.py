@@ -15,6 +15,9 @@ from bayeszoo.inference.gp.covariance import Covariance
 from bayeszoo.inference.gp.waves import Waves
 from zoo import wavy
 
+# The likelihood must be right even at lengthscales that the rows cannot resolve.
+pytestmark = pytest.mark.filterwarnings("ignore:.*like noise")
+
 SMALL = models.HilbertSpace(7, harmonics=5)
 EVERY_TERM = ["exp_quad", "exponential", "matern32", "matern52", "periodic", "linear"]
 DECLARED = {

@@ -1,13 +1,12 @@
 """A short record of a spec's data and priors, by which a fit is recognised as that spec's.
 
-Data are hashed exactly. Priors cannot be: a default one is computed from the data, and its last
-digits vary with the machine and the number of BLAS threads. So each is reduced to one number,
-free of units, which is compared within a tolerance.
+A hash would not do. Default priors are computed from the data, as the data themselves may be from
+others, so their last digits vary with the machine and the number of BLAS threads. Instead each part
+is reduced to one number, free of units, which is compared within a tolerance.
 
 Saved fits hold these records. A change to how an entry is computed needs a new name for that entry.
 """
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
@@ -25,6 +24,9 @@ Digest = Mapping[str, tuple[str, float]]
 """For each part of a spec, text that must be equal and a number that must be close."""
 
 _TOLERANCE = 1e-6
+# Data are held to 1e-9, and priors to 1e-3: a default for all but collinear columns has few digits.
+_DATA_WEIGHT, _PRIOR_WEIGHT = 1e3, 1e-3
+_FAR = 30  # Spreads from zero.
 _PROBED_ROWS = 64
 _DATA = ("contexts", "instants")
 # Fields that add nothing to the posterior: they follow from the others, or only label the data.
@@ -44,9 +46,9 @@ _DERIVED = {
 
 def digest_of(spec: Any) -> Digest:
     """Entries are named by paths, such as "predictor.beta". Those of the data end in "data"."""
-    table = getattr(spec, "table", None)
-    entries = {"data": (_hash(*_arrays_of(table)), 0.0)}
-    for path, text, numbers in _entries(spec, "", table):
+    table, entries = getattr(spec, "table", None), {}
+    data = [] if table is None else [table.X] if table.target is None else [table.X, table.y]
+    for path, text, numbers in (("data", *_of_data(*data)), *_entries(spec, "", table)):
         flat = np.concatenate([np.ravel(part) for part in (0.0, *numbers)])
         flat = np.nan_to_num(flat, nan=0.0, posinf=1.0, neginf=-1.0)
         # Weights with no pattern, so that changes to two numbers do not cancel.
@@ -70,8 +72,8 @@ def _entries(value: Any, path: str, table: Any) -> Iterator[tuple[str, str, list
         yield path, f"{value.family}{value.centre.shape}", _of_prior(value)
     elif isinstance(value, NormalInverseWishart):
         sd = np.sqrt(value.psi.diagonal())
-        shape = [np.arcsinh(value.mean / sd), value.psi / sd / sd[:, None]]
-        yield path, "base", [*shape, np.log([*sd, value.kappa, value.nu])]
+        shape = np.append(value.psi / sd / sd[:, None], np.log([*sd, value.kappa, value.nu]))
+        yield path, "base", [_positions(value.mean, sd), _PRIOR_WEIGHT * shape]
     elif isinstance(value, Expansion):
         # By its values, which serves a user's own basis too.
         values = value(table.X[:: -(-len(table.X) // _PROBED_ROWS)]) if any(value.bases) else [0.0]
@@ -86,7 +88,7 @@ def _entries(value: Any, path: str, table: Any) -> Iterator[tuple[str, str, list
         for field in fields(value):
             part = getattr(value, field.name)
             if field.name in _DATA:
-                yield f"{path}.{field.name}.data", _hash(part), []
+                yield f"{path}.{field.name}.data", *_of_data(part)
             elif isinstance(value, GaussianProcess) and part is value.mean and part.is_fixed:
                 # The default is the mean of y, which for centred data is all rounding error.
                 yield f"{path}.mean", "Fixed()", [np.arcsinh(part.centre / value.y_scale)]
@@ -103,12 +105,18 @@ def _is_derived(owner: Any, name: str) -> bool:
 
 
 def _of_prior(prior: Prior) -> list[Any]:
-    """Positions are measured in spreads, so that rounding error about zero counts for nothing."""
     if prior.is_fixed or prior.is_improper:
         return _relative(prior.centre)
     with np.errstate(all="ignore"):
-        places = np.arcsinh(np.array([prior.centre, prior.lower, prior.upper]) / prior.spread)
-        return [places, np.log(prior.spread), prior.logp_at_centre + np.log(prior.spread)]
+        places = _positions(np.array([prior.centre, prior.lower, prior.upper]), prior.spread)
+        shape = np.array([np.log(prior.spread), prior.logp_at_centre + np.log(prior.spread)])
+    return [places, _PRIOR_WEIGHT * shape]
+
+
+def _positions(values: Array, spread: Array) -> Array:
+    """In spreads, so that rounding error about zero counts for nothing. Far ones are relative."""
+    far = np.where(np.abs(values) > _FAR * spread, np.abs(values), 1.0)
+    return np.asarray(_PRIOR_WEIGHT * np.arcsinh(values / spread) + np.log(far))
 
 
 def _relative(values: Any) -> list[Any]:
@@ -117,14 +125,18 @@ def _relative(values: Any) -> list[Any]:
     return [np.sign(values), np.log(np.abs(np.where(values == 0, 1, values)))]
 
 
-def _arrays_of(table: Table | None) -> list[Array]:
-    return [] if table is None else [table.X] if table.target is None else [table.X, table.y]
-
-
-def _hash(*arrays: Array) -> str:
-    digest = hashlib.sha256(repr([array.shape for array in arrays]).encode())
+def _of_data(*arrays: Array) -> tuple[str, list[Any]]:
+    """Each column's size, and a sum of its values in which every row has a weight of its own."""
+    numbers = []
     for array in arrays:
-        # In pieces, which bounds the copies. Every gap gets one bit pattern, and so does zero.
-        for piece in np.array_split(array.ravel(), 1 + array.size // 2**16):
-            digest.update(np.where(np.isnan(piece), np.inf, piece + 0.0).astype("<f8", copy=False))
-    return digest.hexdigest()[:16]
+        # In pieces, which bounds the copies.
+        parts = min(1 + array.size // 2**16, len(array))
+        pieces = np.array_split(array.reshape(len(array), -1), parts)
+        size = np.fmax(np.fmax.reduce([np.fmax.reduce(np.abs(part)) for part in pieces]), 1e-300)
+        # Unlike a Generator's draws, this stream is the same in every version of NumPy.
+        stream, total = np.random.PCG64(0), 0.0
+        for piece in pieces:
+            weights = stream.random_raw(len(piece)) / 2.0**63 - 1
+            total += weights @ np.where(np.isnan(piece), 2.0, piece / size)
+        numbers += [_DATA_WEIGHT * total, _DATA_WEIGHT * np.log(size)]
+    return str([array.shape for array in arrays]), numbers

@@ -15,7 +15,7 @@ import xarray as xr
 import bayeszoo as bz
 from bayeszoo import models
 from bayeszoo.inference import ENGINES, to_tree
-from bayeszoo.models import Table, differing_parts, digest_of
+from bayeszoo.models import differing_parts, digest_of
 from oracles import quiet
 from zoo import built_from, table_for, wavy
 
@@ -27,7 +27,7 @@ BASE = models.NormalInverseWishart(0, 1, 5, 1)
 # Arguments that change the posterior, and leave the variables' names as they are.
 OTHER_SETTINGS = {
     "beta_bernoulli": [{"a": 2}],
-    "bivariate_normal": [{"rho": -0.5}, {"prior_sd": 99}],
+    "bivariate_normal": [{"rho": -0.5}, {"prior_sd": 99.9}],
     "ddp_mixture": [{"timescale": NARROW}, {"base": BASE}],
     "dirichlet_process": [{"base": NARROW}, {"alpha": 1.01}],
     "dpmm": [{"discount": 0.01}, {"alpha": NARROW}],
@@ -136,29 +136,45 @@ def test_a_released_fit_is_known_by_its_data_and_shapes():
 
 
 def rounded_otherwise(value, rng):
-    """The same spec as another machine might compute it: all but the data move a little."""
-    if is_dataclass(value) and not isinstance(value, Table):
+    """The same spec as another machine might compute it, with other last digits."""
+    if is_dataclass(value):
         parts = {f.name: rounded_otherwise(getattr(value, f.name), rng) for f in fields(value)}
-        return replace(value, **parts | {n: value.instants for n in parts if n == "instants"})
+        return replace(value, **parts)
     if isinstance(value, tuple):
         return tuple(rounded_otherwise(part, rng) for part in value)
     if isinstance(value, dict):
         return {key: rounded_otherwise(part, rng) for key, part in value.items()}
     if isinstance(value, float | np.ndarray) and np.asarray(value).dtype == float:
         is_residue = (np.abs(value) < 1e-14) & (value != 0)
-        moved = value * np.where(is_residue, -2, 1 + 1e-10 * rng.normal(size=np.shape(value)))
+        moved = value * np.where(is_residue, -2, 1 + 1e-13 * rng.normal(size=np.shape(value)))
         return float(moved) if isinstance(value, float) else np.asarray(moved)
     return value
 
 
 @families
-def test_rounding_error_in_the_priors_is_no_difference(family):
+def test_rounding_error_is_no_difference(family):
     frame = table_for(family, 24)[0]
     numbers = frame.select_dtypes(float)
     spec = built_from(family, frame.assign(**numbers - numbers.mean())).spec
     moved = digest_of(rounded_otherwise(spec, np.random.default_rng(0)))
     assert differing_parts(digest_of(spec), moved) == []
-    assert moved != digest_of(spec) or family == "ica"  # Its priors have no settings.
+    assert moved != digest_of(spec)
+
+
+def test_small_changes_count_in_any_units_but_lost_digits_of_a_prior_do_not():
+    X, y = wavy(20_000, 4)
+    X = X * [1e-9, 1, 1e9, 60] + [0, 0, 0, 1.7e9]
+
+    def digest(X, mean=1e5, sd=1.0):
+        beta = pm.Normal.dist(mean, sd)
+        return digest_of(models.linear_regression(X, y, beta=beta, sigma=1).spec)
+
+    one_cell = X.copy()
+    one_cell[12_345, 0] *= 1.001
+    first, *others = map(digest, (X, one_cell, X + np.array([0, 0, 0, 5]), X[::-1]))
+    priors = [digest(X, mean=1e5 + 1), digest(X, sd=1.01), digest(X, sd=1.00002)]
+    assert [differing_parts(first, other) for other in others] == [["data"]] * 3
+    assert [differing_parts(first, p) for p in priors] == [["predictor.beta"]] * 2 + [[]]
 
 
 COPIERS = [copy.copy, copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))]

@@ -14,6 +14,7 @@ from bayeszoo.models import ZooModel
 from .engine import Engine, engine_class_for, engine_for
 from .pairing import require_own_fit, require_same_layout
 from .results import posterior_names
+from .row_index import on_index_of_rows
 from .stacks import Fit, to_tree
 
 
@@ -63,7 +64,8 @@ def predict(
     """
     engine, posterior = engine_and_posterior(model, fit, "bz.predict")
     draw = engine.predict if joint else engine.predict_pointwise
-    return draw(posterior, X, np.random.default_rng(random_seed), **options)
+    found = draw(posterior, X, np.random.default_rng(random_seed), **options)
+    return on_index_of_rows(found, engine.spec.table, X)
 
 
 def engine_and_posterior(model: pm.Model, fit: Fit, purpose: str) -> tuple[Engine[Any], xr.Dataset]:

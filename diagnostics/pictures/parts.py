@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayeszoo.inference import Fit, engine_and_posterior, predict
@@ -46,7 +45,7 @@ class Scene:
 
     def in_units(self, j: int, values: Array) -> Any:
         """Coded values of column j, as the user gave them."""
-        return pd.to_datetime(values, unit="D") if self.columns[j].is_date else values
+        return self.columns[j].decode(values)
 
     def grid(self, j: int, size: int, margin: float = 0.04) -> Array:
         x = self.table.X[:, j]

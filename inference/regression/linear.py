@@ -14,6 +14,7 @@ from ..engine import Engine, engine_for
 from ..errors import Finding
 from ..kernel import Kernel
 from ..results import predictions
+from ..row_index import on_index, on_index_of_rows
 from ..stacks import Fit, to_tree
 from .any_prior import AnyPriorKernel
 from .coefficients import Coefficients, predictor_draws, require_room_to_predict
@@ -94,4 +95,5 @@ def equivalent_kernel(model: pm.Model, X: Any = None, *, fit: Fit = None) -> xr.
     design = np.column_stack([np.ones(len(rows)), features])
     weights = (design[:, coefficients.free] @ whitening) @ (coefficients.design @ whitening).T
     coords = {"obs": labels, "training_obs": spec.table.rows}
-    return xr.DataArray(weights / sigma**2, coords, list(coords), name="equivalent_kernel")
+    kernel = xr.DataArray(weights / sigma**2, coords, list(coords), name="equivalent_kernel")
+    return on_index(on_index_of_rows(kernel, spec.table, X), spec.table.index, ["training_obs"])

@@ -10,7 +10,6 @@ import pandas as pd
 import polars as pl
 import pytest
 import xarray as xr
-from containers import TABLES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,6 +18,7 @@ import bayeszoo as bz
 from bayeszoo import classical, models
 from bayeszoo.commands.building import parameters_of
 from bayeszoo.inference import ENGINES, equivalent_kernel, to_tree
+from containers import TABLES
 from oracles import quiet
 from zoo import built_from, table_for
 

@@ -12,7 +12,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xarray as xr
-from containers import TABLES
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import bayeszoo as bz
 from bayeszoo.models import decode, encode
 from bayeszoo.models.data import read_table
+from containers import TABLES
 
 pytestmark = pytest.mark.filterwarnings("error::bayeszoo.DataWarning")
 

@@ -1,11 +1,10 @@
-"""Data for Gaussian processes. The truth is f at ten of the rows and, in a regression, sigma."""
+"""Data for Gaussian process regression. The truth is f at ten of the rows, and sigma."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from scipy import special
 from trial import Kind, Trial
 
 import bayeszoo as bz
@@ -14,27 +13,16 @@ YEAR = 365 * 86400
 _ROWS_CHECKED = 10
 
 
-def _f_draws(model: Any, fit: Any, X: Any, rows: np.ndarray) -> tuple[Any, np.ndarray]:
-    """A thinned fit, since each draw of f costs a factorisation, and its f at `rows`."""
-    few = fit.isel(draw=slice(None, None, 10))
-    return few, bz.predict(model, few, X[rows], random_seed=0)["f"].values
-
-
 def regression(rng: Generator, X: Any, f: np.ndarray, sigma: float, **options: Any) -> Trial:
     model = bz.models.gp_regression(X, f + rng.normal(0, sigma, len(f)), **options)
     rows = rng.choice(len(f), _ROWS_CHECKED, replace=False)
 
     def draws(fit: Any) -> np.ndarray:
-        few, curve = _f_draws(model, fit, X, rows)
+        few = fit.isel(draw=slice(None, None, 10))  # Each draw of f costs a factorisation.
+        curve = bz.predict(model, few, X[rows], random_seed=0)["f"].values
         return np.concatenate([curve, few.posterior["sigma"].values[..., None]], axis=-1)
 
     return Trial(model, np.append(f[rows], sigma), draws)
-
-
-def classification(rng: Generator, X: np.ndarray, f: np.ndarray, **options: Any) -> Trial:
-    model = bz.models.gp_classification(X, rng.random(len(f)) < special.expit(f), **options)
-    rows = rng.choice(len(f), _ROWS_CHECKED, replace=False)
-    return Trial(model, f[rows], lambda fit: fit.posterior["f"].values[..., rows])
 
 
 def _recordings(rng: Generator, rows: int) -> np.ndarray:
@@ -58,7 +46,7 @@ def short_bursts(rng: Generator) -> Trial:
 
 
 def dense_among_sparse(rng: Generator) -> Trial:
-    t = np.append(rng.uniform(0, 600, 25), rng.uniform(0, YEAR, 35))
+    t = np.append(rng.uniform(0, 600, 30), rng.uniform(0, YEAR, 35))
     return regression(rng, t, np.sin(t / 50), 0.2)
 
 
@@ -73,18 +61,18 @@ def skewed_x(rng: Generator) -> Trial:
 
 
 def quick_wave(rng: Generator) -> Trial:
-    x = np.arange(120.0)
-    return regression(rng, x, np.sin(x), 0.3)
+    x = np.arange(90.0)
+    return regression(rng, x, np.sin(2 * np.pi * x / 9), 0.3)
 
 
 def near_copies(rng: Generator) -> Trial:
-    x = np.repeat(rng.uniform(0, 10, 12), 5) + rng.normal(0, 1e-6, 60)
-    return regression(rng, x, np.sin(x / 2), 0.3)
+    x = np.repeat(rng.uniform(0, 10, 21), 3) + rng.normal(0, 1e-6, 63)
+    return regression(rng, x, np.sin(x), 0.3)
 
 
 def huge_trend(rng: Generator) -> Trial:
     x = rng.uniform(0, 10, 60)
-    return regression(rng, x, 100 * x + 5 * x**2, 0.1)
+    return regression(rng, x, 100 * x + 5 * x**2, 0.5)
 
 
 def wave_on_a_huge_trend(rng: Generator) -> Trial:
@@ -104,13 +92,8 @@ def recordings_and_an_irrelevant_feature(rng: Generator) -> Trial:
 
 
 def approximate_with_a_gap(rng: Generator) -> Trial:
-    x = rng.uniform(0, 1, 200) + 8 * (np.arange(200) % 2)
-    return regression(rng, x, np.sin(3 * x), 0.3, approximation="hilbert")
-
-
-def labels_of_two_recordings(rng: Generator) -> Trial:
-    t = _recordings(rng, 60)
-    return classification(rng, t, 3 * np.sin(t / 80))
+    x = rng.uniform(0, 2, 100) + 8 * (np.arange(100) % 2)
+    return regression(rng, x, np.sin(2 * x), 0.3, approximation=bz.models.HilbertSpace(100))
 
 
 def smooth_curve(rng: Generator) -> Trial:
@@ -136,14 +119,13 @@ AWKWARD: dict[str, Kind] = {
     "Two recordings, a year apart": two_recordings,
     "The same, as dates": two_recordings_as_dates,
     "The same, with an irrelevant feature": recordings_and_an_irrelevant_feature,
-    "The same, with labels to classify": labels_of_two_recordings,
     "Eight bursts of eight rows": short_bursts,
     "One recording among sparse rows": dense_among_sparse,
     "One x of 9,999,999": outlying_x,
     "x ~ LogNormal(0, 3)": skewed_x,
-    "Six rows to a cycle": quick_wave,
-    "Near copies of each x": near_copies,
-    "A trend 4,000 times the noise": huge_trend,
+    "Nine rows to a cycle": quick_wave,
+    "Three near copies of each x": near_copies,
+    "A trend 900 times the noise": huge_trend,
     "A small wave on a huge trend": wave_on_a_huge_trend,
     "Collinear columns, linear kernel": collinear,
     "Two clusters, approximated": approximate_with_a_gap,

@@ -17,7 +17,9 @@ _FLAGS = {
     "convert it with astype('category')": "use Python's astype('category')",
     "Leave it out": "Leave it out with --columns",
     "Leave the column out": "Leave the column out with --columns",
+    "Pass shrinkage=": "Pass --set shrinkage=",
 }
+_PRIOR = r"pm\.\w+\.dist\([^()]*\)"
 
 
 def say(text: object, *, err: bool = False) -> None:
@@ -41,7 +43,8 @@ def _one_line(message: object) -> str:
     text = " ".join(str(message).split())
     for ours, flag in _FLAGS.items():
         text = text if flag in text else text.replace(ours, flag)
-    return re.sub(r"as (\w+), such as (pm\.\w+\.dist\([^()]*\))", r'as in --set "\1=\2"', text)
+    text = re.sub(rf"as (\w+), such as ({_PRIOR})", r"as in \1=\2", text)
+    return re.sub(rf"(?<!--set )\b\w+=(?:{_PRIOR}|{{[^{{}}]*: {_PRIOR}}})", r'--set "\g<0>"', text)
 
 
 @contextmanager

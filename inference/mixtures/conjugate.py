@@ -31,7 +31,7 @@ class Problem(NamedTuple):
     @classmethod
     def of(cls, components: Components) -> Self:
         white, base = components.whiten(components.table.X), components.base
-        centre, size = white.mean(axis=0), components.size
+        centre, size = components.white_centre(), components.size
         width = size if components.has_correlations else 1
         rows = np.ascontiguousarray(white - centre)
         problem = cls(rows, -centre, base.kappa, base.nu - size + width, width, np.empty(0))

@@ -1,5 +1,6 @@
 """Exact draws for Gaussian discriminant analysis, and its predictions."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayeszoo.models import Array, DiscriminantSpec, require_room
 
 from ..compiled import jit
 from ..engine import Engine
+from ..errors import Finding
 from ..kernel import Draws, Kernel, Trace
 from ..results import predictions
 from .conjugate import (
@@ -83,6 +85,13 @@ class DiscriminantEngine(Engine[DiscriminantSpec]):
         probability = mixture.evaluate(rows, membership=True)[1].reshape(shape)
         coords = {"obs": labels, "class": list(self.spec.table.classes)}
         return predictions(posterior, coords, probability=probability)
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
+        table = self.spec.table
+        names = tuple(map(str, posterior["class"].values))
+        check = self.spec.components.check(table.X, names, shared=self.spec.is_shared)
+        if words := check.distortion(table.y.astype(int)):
+            yield Finding("prior", *words)
 
     @classmethod
     def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:

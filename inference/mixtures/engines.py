@@ -1,6 +1,6 @@
 """Picks a mixture's sampler, predicts from its fit, and knows what its labels do not affect."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.random import Generator
 
-from bayeszoo.models import Array, MixtureSpec, require_room
+from bayeszoo.models import Array, MixtureSpec, Prior, require_room
 
 from ..engine import Build, Engine
 from ..errors import Finding
@@ -17,6 +17,7 @@ from ..results import SAMPLE_DIMS, predictions
 from .blocked import BlockedGibbs
 from .collapsed import CollapsedGibbs
 from .densities import MixtureDraws
+from .prior_checks import SMALLER_CONCENTRATION, base_findings, hyperprior_findings, weight_findings
 from .relabelling import relabelled
 from .variational import Variational
 
@@ -67,6 +68,23 @@ class FiniteMixtureEngine(Engine[MixtureSpec]):
             arrays["membership"] = shares.reshape(*shape, -1)
             coords["component"] = posterior["component"].values
         return predictions(posterior, coords, **arrays)
+
+    def priors(self) -> Mapping[str, Prior]:
+        return {"alpha": self.spec.alpha}
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
+        spec, rows = self.spec, self.spec.table.X
+
+        def memberships(draw: xr.Dataset) -> Array:
+            return np.asarray(MixtureDraws.of(draw).evaluate(rows, membership=True)[1][0])
+
+        yield from base_findings(spec.components, rows, posterior, memberships, self.relabelled)
+        yield from hyperprior_findings(posterior, self.priors())
+        if spec.concentration > 1:
+            named, contexts = self.relabelled(posterior), np.zeros(len(rows), int)
+            yield from weight_findings(
+                named, contexts, memberships, "concentration", SMALLER_CONCENTRATION
+            )
 
     @classmethod
     def relabelled(cls, draws: xr.Dataset) -> xr.Dataset:

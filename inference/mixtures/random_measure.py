@@ -1,5 +1,6 @@
 """Exact draws of G from a Dirichlet process or its posterior, and what they predict."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from numpy.random import Generator
 from bayeszoo.models import Array, ProcessSpec, read_table, require_room
 
 from ..engine import Engine
+from ..errors import Finding
 from ..kernel import Draws, Kernel, Trace
 from ..results import SAMPLE_DIMS, predictions
 
-_GRID = 101
+_GRID, _LEAST_ROWS = 101, 10
 
 
 class ExactProcess(Kernel[None]):
@@ -74,6 +76,30 @@ class ProcessEngine(Engine[ProcessSpec]):
         return predictions(posterior, {"obs": labels}, cdf=cdf, y=y).assign_coords(
             value=("obs", rows[:, 0])
         )
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
+        """Where the base's share of G, alpha / (alpha + n), moves G's mean or sd from y's."""
+        base, table = self.spec.base, self.spec.table
+        if table is None or len(table.X) < _LEAST_ROWS or np.ptp(table.X) == 0:
+            return
+        y, alpha = table.X[:, 0], float(self.spec.sticks.alpha.centre)
+        share, squares = alpha / (alpha + len(y)), (y - y.mean()) ** 2
+        gap, spread = base.centre[0] - y.mean(), base.spread[0]
+        variance = (1 - share) * (y.var() + share * gap**2) + share * spread**2
+        shifts = (
+            share * abs(gap) / np.sqrt(max(y.var(), share * spread**2) / len(y)),
+            abs(np.log(variance / y.var()))
+            / np.sqrt(max(squares.var() / y.var() ** 2, 2) / len(y)),
+        )
+        # A right base with a large share moves them too, by chance.
+        if max(shifts) > 2 + 2 * share:
+            yield Finding(
+                "prior",
+                f"The base holds {share:.1%} of G, and moves its mean to about "
+                f"{y.mean() + share * gap:.4g} and its sd to about {variance**0.5:.3g}. Alone, y "
+                f"gives {y.mean():.4g} and {y.std():.3g}.",
+                "Leave base out, which centres it on y, or pass a smaller alpha.",
+            )
 
     @classmethod
     def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:

@@ -44,7 +44,7 @@ def sources_of(mixture: MixtureDraws, *, by_weight: bool) -> Array:
     """
     total = len(mixture.weights)
     some = mixture[evenly(total, _DRAWS_FOR_REFERENCE)]
-    centre = np.median(np.einsum("dk,dkp->dp", some.weights, some.mu), axis=0)
+    centre = _centre(some)
     moments = _moments(some, centre)
     starts = evenly(len(moments), _STARTS)
     size = len(centre)
@@ -55,6 +55,14 @@ def sources_of(mixture: MixtureDraws, *, by_weight: bool) -> Array:
     prices = _prices(reference, size)
     parts = np.array_split(np.arange(total), -(-total * prices.size // _VALUES_AT_ONCE))
     return np.concatenate([_match(_moments(mixture[part], centre), prices) for part in parts])
+
+
+def _centre(mixture: MixtureDraws) -> Array:
+    """Near the tight components, whose second moments about a distant point would lose them."""
+    cov = mixture.cov
+    variances = cov[..., 0] if cov.shape[-1] == 1 else cov.diagonal(0, 2, 3)
+    precisions = mixture.weights[..., None] / variances
+    return np.asarray(np.median((precisions * mixture.mu).sum(axis=1) / precisions.sum(axis=1), 0))
 
 
 def _moments(mixture: MixtureDraws, centre: Array) -> Array:

@@ -1,6 +1,6 @@
 """Relabelling and checks for all structured mixtures, and predictions by group and by time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ from scipy.special import softmax
 from bayeszoo.models import (
     LEAST_SHAPE,
     Array,
+    Prior,
     StructuredSpec,
     log_gamma_draws,
     require_room,
@@ -21,6 +22,12 @@ from ..engine import Engine
 from ..errors import Finding
 from ..kernel import Kernel
 from ..mixtures.densities import MixtureDraws
+from ..mixtures.prior_checks import (
+    base_findings,
+    hyperprior_findings,
+    transition_findings,
+    weight_findings,
+)
 from ..mixtures.relabelling import permuted, sources_of
 from ..results import SAMPLE_DIMS, arrays_of, evenly, predictions
 from .draws import StructuredDraws
@@ -45,12 +52,36 @@ class StructuredEngine(Engine[StructuredSpec]):
     needs: ClassVar[tuple[str, ...]] = ("weights", "mu", "cov")
     label_dims: ClassVar[tuple[str, ...]] = ("component",)
     has_limit: ClassVar[bool] = True
+    pooling: ClassVar[str] = ""
+    """The argument that makes the weights of different groups or times alike."""
 
     def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
         return StructuredGibbs(self.spec, rng)
 
     def mixture(self, posterior: xr.Dataset) -> StructuredDraws:
         return StructuredDraws.of(self.stored(posterior), self.spec.contexts)
+
+    def priors(self) -> Mapping[str, Prior]:
+        return {
+            name: prior for name in _CONCENTRATIONS if (prior := getattr(self.spec, name, None))
+        }
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
+        spec, rows = self.spec, self.spec.table.X
+
+        def memberships(draw: xr.Dataset) -> Array:
+            """A chain's are given the rows so far, which pairs rows and states just as truly."""
+            mixture = StructuredDraws.of(draw, spec.contexts)
+            return np.asarray(mixture.evaluate(rows, filtered=True)[1][0])
+
+        yield from base_findings(spec.components, rows, posterior, memberships, self.stored)
+        yield from hyperprior_findings(posterior, self.priors())
+        if self.pooling:
+            advice = f"Pass a smaller {self.pooling}, or a prior that allows one."
+            named = self.stored(posterior)
+            yield from weight_findings(named, spec.contexts, memberships, self.pooling, advice)
+        if not self.has_limit and (each := float(spec.alpha.centre) / spec.count) > 1:
+            yield from transition_findings(self.stored(posterior), each, memberships)
 
     @classmethod
     def shares(cls, draws: xr.Dataset, sizes: Array | None = None) -> Array:
@@ -152,6 +183,7 @@ class StructuredEngine(Engine[StructuredSpec]):
 
 class GroupedEngine(StructuredEngine):
     families = ("hdp_mixture",)
+    pooling = "alpha"
 
     def predict(
         self, posterior: xr.Dataset, X: Any, rng: Generator, *, groups: Any = None,
@@ -172,6 +204,7 @@ class GroupedEngine(StructuredEngine):
 
 class TimedEngine(StructuredEngine):
     families = ("ddp_mixture",)
+    pooling = "timescale"
 
     def predict(
         self, posterior: xr.Dataset, X: Any, rng: Generator, *, times: Any = None,

@@ -19,6 +19,8 @@ from ..arrays import Array
 from ..data import Table
 from ..errors import DataError
 from .base import NormalInverseWishart
+from .columns import winsorised
+from .conflict import BaseCheck
 
 # Beyond this ratio of the data's variance to psi, sums of squares lose a component's own spread.
 _MOST_VARIANCE_RATIO = 1e11
@@ -33,14 +35,16 @@ class Components:
     is_diagonal: bool
 
     def __post_init__(self) -> None:
-        white = self.whiten(self.table.X)
+        # Outliers alone do no harm, since the samplers centre the rows without them.
+        if self._misfit(self.table.X) and (cause := self._misfit(winsorised(self.table.X))):
+            raise DataError(f"The base's {cause} these data. Check its units.")
+
+    def _misfit(self, rows: Array) -> str | None:
+        white = self.whiten(rows)
         if white.var(axis=0).max() > _MOST_VARIANCE_RATIO:
-            raise DataError("The base's psi is far too small for these data. Check its units.")
-        if (
-            min(self.base.kappa, len(white)) * (white.mean(axis=0) ** 2).max()
-            > _MOST_VARIANCE_RATIO
-        ):
-            raise DataError("The base's mean is far too distant from these data. Check its units.")
+            return "psi is far too small for"
+        gap = min(self.base.kappa, len(white)) * (white.mean(axis=0) ** 2).max()
+        return "mean is far too distant from" if gap > _MOST_VARIANCE_RATIO else None
 
     @property
     def size(self) -> int:
@@ -62,6 +66,15 @@ class Components:
     def whiten(self, rows: Array) -> Array:
         white: Array = linalg.solve_triangular(self.root, (rows - self.base.mean).T, lower=True).T
         return white
+
+    def white_centre(self) -> Array:
+        """The whitened rows' mean, with outliers pulled in."""
+        return np.asarray(self.whiten(winsorised(self.table.X)).mean(axis=0))
+
+    def check(self, rows: Array, names: tuple[str, ...], *, shared: bool = False) -> BaseCheck:
+        """What tells whether the base overrides these rows, in components of these names."""
+        features = self.table.coding.features
+        return BaseCheck(rows, self.base, features, names, self.is_diagonal, shared)
 
     def declare(self, dim: str, *, shared: bool = False) -> tuple[Any, Any]:
         """Add `mu` and `cov` along `dim`, and return each component's B and its offset."""

@@ -1,8 +1,12 @@
 """Default priors for components, scaled to the spread within groups of rows.
 
 The spread of all the data would not do. It counts the distance between clusters as noise, which
-inflates every component and, in many dimensions, merges clusters that are far apart.
+inflates every component and, in many dimensions, merges clusters that are far apart. A typical
+spread within groups comes first. It is then checked against each group, and relaxed where it would
+widen one that is tighter than the rest.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,11 +15,19 @@ from ..arrays import Array
 from ..data import Table
 from ..errors import DataError, warn_about_data
 from .base import NormalInverseWishart, require_covariances
+from .columns import LEAST_SHARE, rounding_variance, tie_variance, winsorised
+from .groups import WELL_FILLED, Group, allowance, largest_kappa, merged_pair, pooled, ratios, worth
+from .pilot import partition, some_rows
 
 _MOST_ROWS = 600
+_PILOT_ROWS, _PILOT_VALUES = 2000, 20_000  # It takes whichever is more.
 _TYPICAL_CLUSTERS = 4
 _NEIGHBOURHOODS_A_COMPONENT = 4
 _LEAST_SHARE_OF_VARIANCE = 1e-8
+# The prior may widen a well-filled group's variance by so many standard errors, and multiply a
+# small group's by so much.
+_MOST_BIAS, _MOST_WIDENING = 0.75, 25.0
+_LEAST_ROWS = 5  # Fewer say too little of a group's spread.
 
 
 def base_for_clusters(table: Table, k: int | None, *, diagonal: bool) -> NormalInverseWishart:
@@ -26,25 +38,44 @@ def base_for_clusters(table: Table, k: int | None, *, diagonal: bool) -> NormalI
     since a narrow one breeds tiny clusters. In one dimension the two priors are the same.
     """
     require_covariances(table.X.shape[1], 10 + 2 * min(len(table.X), _MOST_ROWS))
-    scores = _standardised(table)
+    scores, centre, sd = _standardised(table)
+    bulk, size = winsorised(scores), len(sd)
     _warn_about_degeneracy(table, scores, diagonal)
-    within, size = _local_covariance(scores, k or _TYPICAL_CLUSTERS), scores.shape[1]
+    within = _local_covariance(bulk, k or _TYPICAL_CLUSTERS)
     within = np.diag(within.diagonal()) if diagonal else within
-    if k is None:
-        return _base(table, scores, within, nu=3 * size, rows=5 * size - 4)
-    return _base(table, scores, within, nu=size + 2, rows=1)
+    nu, rows = (3 * size, 5 * size - 4) if k is None else (size + 2, 1)
+    base = _typical_base(bulk, within, nu, rows)
+
+    some = some_rows(scores, max(_PILOT_ROWS, _PILOT_VALUES // size))
+    pilot, noise, each = scores[some], _noise(scores)[some], len(scores) / len(some)
+    groups = [
+        Group.of(pilot[part], noise[part].mean(axis=0), diagonal=diagonal)
+        for part in partition(pilot, noise, diagonal=diagonal)
+    ]
+    groups = [replace(g, count=each * g.count) for g in groups if g.count >= _LEAST_ROWS]
+    base = _relaxed(base, groups)
+    if merged_pair(base, groups):
+        firm = _typical_base(bulk, pooled(groups)[0].cov, nu=3 * size, rows=2 * size - 1)
+        firm = _relaxed(firm, groups)
+        base = base if merged_pair(firm, groups) else firm
+    return _in_units(base, centre, sd)
 
 
-def base_for_classes(table: Table) -> NormalInverseWishart:
-    require_covariances(table.X.shape[1], 10)
-    scores = _standardised(table)
-    means = np.array([scores[table.y == c].mean(axis=0) for c in range(len(table.classes))])
+def base_for_classes(table: Table, *, shared: bool) -> NormalInverseWishart:
+    require_covariances(table.X.shape[1], 10 + len(table.classes))
+    scores, centre, sd = _standardised(table)
+    bulk, noise = winsorised(scores), _noise(scores)
+    classes = [table.y == c for c in range(len(table.classes))]
+    means = np.array([bulk[rows].mean(axis=0) for rows in classes])
     # One more row, with the spread of all the data, keeps this positive for classes of one row.
-    within = (np.sum((scores - means[table.y]) ** 2, axis=0) + 1) / (len(scores) - len(means) + 1)
-    return _base(table, scores, np.diag(within), nu=scores.shape[1] + 2, rows=1)
+    within = (np.sum((bulk - means[table.y]) ** 2, axis=0) + 1) / (len(bulk) - len(means) + 1)
+    base = _typical_base(bulk, np.diag(within), nu=len(sd) + 2, rows=1)
+    groups = [Group.of(scores[rows], noise[rows].mean(axis=0), diagonal=False) for rows in classes]
+    return _in_units(_relaxed(base, pooled(groups) if shared else groups), centre, sd)
 
 
-def _standardised(table: Table) -> Array:
+def _standardised(table: Table) -> tuple[Array, Array, Array]:
+    """The rows' scores, and the mean and sd that gave them, which outliers do not set."""
     constant = np.ptp(table.X, axis=0) == 0
     if constant.any():
         cause = f"Column {table.coding.features[constant.argmax()]!r} is constant"
@@ -54,26 +85,55 @@ def _standardised(table: Table) -> Array:
             else f"{cause}, so it cannot set the scale of the default prior. Leave it out, or "
             "give a base."
         )
-    scores: Array = (table.X - table.X.mean(axis=0)) / table.X.std(axis=0)
-    return scores
+    bulk = winsorised(table.X)
+    centre, sd = bulk.mean(axis=0), bulk.std(axis=0)
+    return (table.X - centre) / sd, centre, sd
 
 
-def _base(table: Table, scores: Array, within: Array, nu: int, rows: int) -> NormalInverseWishart:
+def _in_units(base: NormalInverseWishart, centre: Array, sd: Array) -> NormalInverseWishart:
+    return replace(base, mean=centre, psi=base.psi * np.outer(sd, sd))
+
+
+def _noise(scores: Array) -> Array:
+    """(row, feature): the least variance that a group which holds the value can be said to have."""
+    return np.asarray(tie_variance(scores) + LEAST_SHARE * scores.shape[1] * (1 + scores**2))
+
+
+def _typical_base(scores: Array, within: Array, nu: int, rows: int) -> NormalInverseWishart:
     """psi is the scatter of so many `rows`, and means spread about as widely as the rows do."""
-    size, sd = len(within), table.X.std(axis=0)
-    step = np.array([np.diff(np.unique(column)).min() for column in scores.T])
-    within = within + np.diag(step**2 / 12 + _LEAST_SHARE_OF_VARIANCE)  # The noise of rounding.
+    size = len(within)
+    within = within + np.diag(rounding_variance(scores) + _LEAST_SHARE_OF_VARIANCE)
     ratio = np.trace(np.linalg.solve(within, scores.T @ scores / len(scores))) / size
-    psi = rows * within * np.outer(sd, sd)
-    return NormalInverseWishart(table.X.mean(axis=0), min(1 / ratio, 1.0), nu, psi)
+    return NormalInverseWishart(np.zeros(size), min(1 / ratio, 1.0), nu, rows * within)
+
+
+def _relaxed(base: NormalInverseWishart, groups: list[Group]) -> NormalInverseWishart:
+    """The same base, unless it widens a group. Then psi and kappa fall until it does not."""
+    size, judged = len(base.mean), [g.reliable() for g in groups if g.count >= _LEAST_ROWS]
+    widened = [group for group in judged if group.widening(base) > _tolerance(base, group)]
+    if not widened:
+        return base
+    kappa, options = min(base.kappa, largest_kappa(base.mean, widened)), []
+    # A firm prior that suits the tightest group would squeeze the others, if they differ much.
+    for rows in sorted({worth(base), 1}):
+        psi = base.psi * rows / worth(base)
+        for group in widened:
+            shares, axes = ratios(rows * group.cov / group.edges[0], psi)
+            psi = axes * shares.clip(0, 1) @ axes.T + LEAST_SHARE * size * np.eye(size)
+        options.append(replace(base, kappa=kappa, nu=size + 1 + rows, psi=psi))
+    return max(options, key=lambda option: sum(group.log_evidence(option) for group in groups))
+
+
+def _tolerance(base: NormalInverseWishart, group: Group) -> float:
+    if group.count < WELL_FILLED:
+        return _MOST_WIDENING
+    return float(np.exp(_MOST_BIAS * group.error)) * allowance(base)
 
 
 def _local_covariance(scores: Array, components: int) -> Array:
     """From the differences between rows and their neighbours, grown to a component's volume."""
     if len(scores) > _MOST_ROWS:
-        scores = scores[
-            np.lexsort(scores.T)[np.linspace(0, len(scores) - 1, _MOST_ROWS, dtype=int)]
-        ]
+        scores = scores[some_rows(scores, _MOST_ROWS)]
     rows, size = scores.shape
     count = min(max(rows // (_NEIGHBOURHOODS_A_COMPONENT * components), 3), rows - 1)
     reach = KDTree(scores).query(scores, [count + 1])[0][:, 0]

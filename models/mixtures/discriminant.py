@@ -72,11 +72,11 @@ def gda(
 
     With `shared_covariance` there is one `cov`, without a class dimension, and the boundaries
     are linear. The default base has nu = p + 2 for p features, and is scaled to the variances
-    within classes.
+    within classes. It is made vaguer if it would widen a tight class.
     """
     if not isinstance(shared_covariance, bool | np.bool_):
         raise DataError(f"shared_covariance must be True or False, not {shared_covariance!r}.")
     table = read_table(X, y, target="classes", missing=missing, categories="refuse")
-    base = base_for_classes(table) if base is None else base
+    base = base_for_classes(table, shared=bool(shared_covariance)) if base is None else base
     components = Components(table, read_base(base, table.X.shape[1], diagonal=False), False)
     return ZooModel(DiscriminantSpec(components, bool(shared_covariance)))

@@ -110,7 +110,8 @@ def gmm(
         1 by default. A small one, such as 0.01, lets components that are not needed empty.
     base
         By default it has nu = p + 2 for p features, and is scaled to the spread among
-        neighbouring rows. Print the model to see it.
+        neighbouring rows, with outliers pulled in. It is then made vaguer if it would widen a
+        tight group of rows, and firmer if it would merge distinct ones. Print the model to see it.
     """
     k = component_count(k, "k")
     concentration = positive_number(1 if concentration is None else concentration, "concentration")
@@ -147,7 +148,7 @@ def dpmm(
         By default the least, up to 50, at which the prior probability that any row falls on the
         last stick is under 0.1%. `method="collapsed"` samples the model without truncation.
     covariance, base
-        As in `gmm`, but the default base is firmer, with nu = 3p, and a little wider.
+        As in `gmm`, but the default base starts firmer, with nu = 3p, and a little wider.
     """
     table = read_table(X, missing=missing, categories="refuse")
     truncation = truncation and component_count(truncation, "truncation", 2)

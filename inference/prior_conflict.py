@@ -92,10 +92,11 @@ def _normal_scores(prior: Prior, law: Any, values: Array) -> Array:
     """Φ⁻¹(F(values)). A family that only PyMC can evaluate is taken as normal or log-normal."""
     if law is None:
         logs = np.log(values / prior.centre) / np.arcsinh(prior.spread / prior.centre)
-        return np.where(prior.lower == 0, logs, (values - prior.centre) / prior.spread)
+        plain = (values - prior.centre) / prior.spread
+        return np.asarray(np.where(prior.lower == 0, logs, plain))
     below, above = law.cdf(values), law.sf(values)
     tail = special.ndtri(np.maximum(np.minimum(below, above), np.finfo(float).tiny))
-    return np.where(below < above, tail, -tail)
+    return np.asarray(np.where(below < above, tail, -tail))
 
 
 def _allows_zero(prior: Prior, law: Any, values: Array) -> Array:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scipy.stats import binom
+from scipy.stats import binom, norm, poisson
 
 import bayeszoo as bz
 from bayeszoo.diagnostics.draws import Draws
@@ -64,6 +64,25 @@ def trapped(x):
     x[0] = 0.1 * x[0] + 1
 
 
+def copied(x):
+    x[1:] = x[0]
+
+
+def narrow_gap(x):
+    x[..., 0] = np.copysign(np.maximum(np.abs(x[..., 0]), 0.1), x[..., 0])
+
+
+def wide_gap(x):
+    x[..., 0] = np.copysign(np.maximum(np.abs(x[..., 0]), 0.5), x[..., 0])
+
+
+def counts(x, step=1):
+    """Poisson(50) draws with the autocorrelation of `x`, given that `step` divides them."""
+    values = np.arange(0, 150, step)
+    mass = poisson.pmf(values, 50)
+    return values[np.searchsorted(np.cumsum(mass) / mass.sum(), norm.cdf(x))]
+
+
 @replicates
 def test_equal_distributions_agree(ar1, count):
     assert_calibrated(tally(count, lambda rng: [ar1(rng, shape=(5,)) for _ in "ab"]))
@@ -106,6 +125,47 @@ def test_an_error_in_one_quantity_is_caught(ar1, spoil, count):
     assert count - tally(count, make)["disagree"] <= allowed(0.05, count)
 
 
+@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.parametrize("spoil", [narrow_gap, wide_gap])
+def test_a_gap_in_one_quantity_is_caught(ar1, spoil):
+    test_an_error_in_one_quantity_is_caught(ar1, spoil, FULL)
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_counts_that_are_never_odd_are_caught(ar1):
+    def make(rng):
+        x = ar1(rng, shape=(5,))
+        return np.dstack([counts(x[..., 0], 2), counts(x[..., 1:])]), counts(ar1(rng, shape=(5,)))
+
+    assert FULL - tally(FULL, make)["disagree"] <= allowed(0.05, FULL)
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_equal_counts_agree(ar1):
+    assert_calibrated(tally(FULL, lambda rng: [counts(ar1(rng, shape=(5,))) for _ in "ab"]))
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_walkers_agree_unless_transposed(ar1):
+    """Each holds its value for a random time, as a Metropolis chain does."""
+
+    def make(rng):
+        x = ar1(rng, 7000, phi=0, chains=32)
+        held = [np.repeat(walker, rng.geometric(0.5, len(walker)))[:350] for walker in x]
+        return np.array(held), ar1(rng)
+
+    def transposed(rng):
+        candidate, reference = make(rng)
+        return candidate.T, reference
+
+    assert_calibrated(tally(FULL, make))
+    assert tally(FULL, transposed)["inconclusive"] == FULL
+
+
 @long_replicates
 @pytest.mark.parametrize("reference_ess", [100, 4000])
 def test_ess_100_never_agrees(ar1, reference_ess, count):
@@ -113,8 +173,8 @@ def test_ess_100_never_agrees(ar1, reference_ess, count):
 
 
 @long_replicates
-@pytest.mark.parametrize("spoil", [frozen, frozen_halfway, trapped])
-def test_a_stuck_chain_never_agrees(ar1, spoil, count):
+@pytest.mark.parametrize("spoil", [frozen, frozen_halfway, trapped, copied])
+def test_a_stuck_or_copied_chain_never_agrees(ar1, spoil, count):
     def make(rng):
         spoil(candidate := ar1(rng))
         return candidate, ar1(rng)

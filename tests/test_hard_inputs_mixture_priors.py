@@ -22,6 +22,10 @@ NEAR = np.r_[RNG.normal(0, 1, 150), RNG.normal(6, 1, 150)]
 SHORT = {"draws": 100, "chains": 2, "tune": 150, "thin": 1}
 
 
+def noise(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
 def thirds(X):
     return np.arange(len(X)) % 3
 
@@ -82,21 +86,23 @@ def test_an_outlier_merges_no_clusters(name):
 
 
 @pytest.mark.parametrize("code", [9_999_999, 9.97e36])
-def test_a_far_outlier_in_two_features_leaves_the_labels_steady(code):
-    X = np.r_[np.c_[TWO, TWO + RNG.normal(size=300)], [[code, code]]]
+def test_a_far_outlier_in_many_features_leaves_the_labels_steady(code):
+    X = np.r_[np.c_[TWO, TWO[:, None] + noise(300, 11)], np.full((1, 12), code)]
     means = quiet(models.gmm(X, 3), **SHORT).posterior["mu"].values[:, :, :2, 0]
     assert np.abs(means - [-0.5, 6.5]).max() < 0.5
+    fit = quiet(models.gda(X, X[:, 0] > 3, shared_covariance=True), **SHORT)
+    assert np.isfinite(fit.posterior["cov"]).all()
 
 
 def test_nearly_collinear_columns_keep_their_thin_direction():
-    X = np.c_[TWO, TWO + RNG.normal(0, 0.001, 300)]
+    X = np.c_[TWO, TWO + noise(300) / 1000]
     for model in (models.gmm(X, 2), models.gda(X, TWO > 3, shared_covariance=True)):
         across = quiet(model, **SHORT).posterior["cov"].values @ [1, -1] @ [1, -1]
         assert np.sqrt(across.mean()) == pytest.approx(np.diff(X).std(), rel=1 / np.sqrt(300))
 
 
 def test_gmm_separates_clusters_in_twenty_features():
-    model = models.gmm(RNG.normal(size=(200, 20)) + np.repeat([0, 2], 100)[:, None], 2)
+    model = models.gmm(noise(200, 20) + np.repeat([0, 2], 100)[:, None], 2)
     assert list(np.bincount(bz.clusters(model, quiet(model, **SHORT))["labels"])) == [100, 100]
 
 
@@ -106,7 +112,7 @@ def default_base(X, k=2):
 
 
 def test_ties_breed_no_spikes():
-    smooth = RNG.normal(0, 3, 300)
+    smooth = 3 * noise(300)
     heaped = np.where(np.arange(300) % 3, smooth, smooth.round())
     for X in (smooth.round(), heaped, np.maximum(smooth, 0)):
         assert default_base(X).psi.item() > default_base(smooth).psi.item() / 10

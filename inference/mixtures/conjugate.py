@@ -17,6 +17,10 @@ from ..compiled import inline_leaf, jit, leaf
 from ..numerics.variates import standard_gamma, standard_normal
 from .triangles import first_column, invert_root, row_times
 
+# A bound on the relative error of a sum of squares. Adding it keeps the scatter of very distant rows
+# positive definite.
+_ROUNDING = 3e-14
+
 
 class Problem(NamedTuple):
     """`levels[m]` is the part of a cluster's log evidence that depends on its size m alone."""
@@ -126,7 +130,7 @@ def refresh(problem: Problem, clusters: Clusters, k: int) -> None:
             total = sums[k, first + m]
             pull = shrink * gap * (total * per_row - problem.mean[first + m])
             clusters.root[k, j, m] = clusters.squares[k, j, m] - average * total + pull
-        clusters.root[k, j, j - first] += 1
+        clusters.root[k, j, j - first] += 1 + _ROUNDING * clusters.squares[k, j, j - first]
     clusters.log_det[k] = invert_root(clusters.root, k, 1.0) if count else 0.0
 
 

@@ -134,7 +134,7 @@ def _of_data(*arrays: Array) -> tuple[str, list[Any]]:
         pieces = np.array_split(array.reshape(len(array), -1), parts)
         size = np.fmax(np.fmax.reduce([np.fmax.reduce(np.abs(part)) for part in pieces]), 1e-300)
         # Unlike a Generator's draws, this stream is the same in every version of NumPy.
-        stream, total = np.random.PCG64(0), 0.0
+        stream, total = np.random.PCG64(0), np.zeros(len(size))
         for piece in pieces:
             weights = stream.random_raw(len(piece)) / 2.0**63 - 1
             total += weights @ np.where(np.isnan(piece), 2.0, piece / size)

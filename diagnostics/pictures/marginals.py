@@ -32,4 +32,5 @@ def draw_marginals(figure: Any, posterior: xr.Dataset) -> None:
             ax.hist(finite, 30, color=BLUE)
         ax.set_title(title, fontsize="medium", parse_math=False)
         ax.set_yticks([])
+        ax.locator_params("x", nbins=3)
         ax.spines[["left", "top", "right"]].set_visible(False)

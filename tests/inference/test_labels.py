@@ -28,7 +28,7 @@ LABELS = {
     "periods": pd.Categorical(DAYS.to_period("Q")),
     "durations": DAYS - DAYS[0],
     "date intervals": pd.cut(DAYS, 3),
-    "decimals": [Decimal("0.1"), Decimal("0.25"), Decimal(3)] * 4,
+    "decimals": [Decimal(1), Decimal(2), Decimal(30)] * 4,
 }
 X, Y = wavy(12)
 ROLES = {
@@ -81,3 +81,12 @@ def test_awkward_files_of_the_first_release_open(name):
         assert float(np.square(found[variable]).sum()) == pytest.approx(value)
     for dim in {"group", "class"} & set(found.dims):
         assert found.indexes[dim][1].date() == datetime.date(2020, 7, 1)
+
+
+@pytest.mark.slow
+def test_nuts_fits_a_model_whose_classes_are_intervals(tmp_path):
+    model = ROLES["logistic"](LABELS["qcut"])
+    fit = quiet(model, "nuts", draws=8, tune=20, chains=1, cores=1)
+    found = bz.predict(*bz.load(bz.save(tmp_path / "fit.nc", model, fit)))
+    assert list(fit.posterior.indexes["outcome"]) == list(LABELS["qcut"].categories[1:])
+    assert list(found.indexes["class"]) == list(LABELS["qcut"].categories)

@@ -44,9 +44,10 @@ def diagnose(fit: Fit, *, model: Any = None) -> Diagnosis:
     """
     tree = to_tree(fit)
     attrs = tree["posterior"].attrs
+    engine = engine_class_for(tree, model)
     posterior = tree["posterior"].to_dataset()
     findings = [*_about_priors(posterior, model), *_from_attributes(attrs), *_divergences(tree)]
-    if engine := engine_class_for(tree, model):
+    if engine:
         findings += engine.findings(posterior, tree)
     # A population's members are kin, unlike other weighted draws, so their mixing is checked.
     if "importance" in tree.children and "population" not in attrs:

@@ -12,6 +12,7 @@ from bayeszoo.models import Prior, Spec, ZooModel
 from .errors import Finding, SamplingError
 from .general import Density
 from .kernel import Kernel
+from .pairing import require_own_fit
 from .prior_conflict import scalar_conflicts
 
 S = TypeVar("S", bound=Spec)
@@ -103,8 +104,12 @@ class Engine(ABC, Generic[S]):
 
 
 def engine_class_for(fit: xr.DataTree, model: Any = None) -> type[Engine[Any]] | None:
-    """By the zoo model if one is given, and else by the family that the fit records."""
+    """By the zoo model if one is given, and else by the family that the fit records.
+
+    A fit of another model is refused.
+    """
     if isinstance(model, ZooModel):
+        require_own_fit(model, fit)
         return ENGINES[model.spec.family]
     return ENGINES.get(fit["posterior"].attrs.get("family", ""))
 

@@ -9,8 +9,6 @@ import xarray as xr
 from arviz_stats import summary as arviz_summary
 from numpy.random import Generator
 
-from bayeszoo.models import ZooModel
-
 from .engine import Engine, engine_class_for, engine_for
 from .pairing import require_own_fit, require_same_layout
 from .results import posterior_names
@@ -28,8 +26,6 @@ def summary(
     """
     tree = to_tree(fit)
     draws = tree["posterior"].to_dataset()
-    if isinstance(model, ZooModel):
-        require_own_fit(model, tree)
     if engine := engine_class_for(tree, model):
         reported = engine.reported(draws, tree)
         names = [var_names] if isinstance(var_names, str) else var_names or []

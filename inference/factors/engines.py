@@ -30,7 +30,7 @@ def _rows(fit: xr.DataTree) -> xr.DataArray:
 def _projected(rows: Array, mu: Array, maps: Array) -> Array:
     """maps·(row − mu), as (chain, draw, row, k), without every draw's copy of the rows."""
     require_room(
-        2.0 * len(rows) * maps[..., 0].size,
+        3.0 * len(rows) * maps[..., 0].size,
         "These scores",
         "Pass fewer rows or fit.isel(draw=...).",
     )

@@ -56,6 +56,11 @@ class Conditioner:
         size = between * max(_BLOCK // between, 1)
         self.blocks = [rest[start : start + size] for start in range(0, len(rest), size)]
 
+    @property
+    def working_values(self) -> int:
+        """About how many numbers are held while drawing, beside the results."""
+        return self.factor.size + 4 * self.inputs.size + 6 * len(self.anchors) ** 2
+
     def draw(self, values: Array, noise: float, gaps: Array, rng: Generator) -> Iterator[Piece]:
         """One draw for each row of `gaps`, which are the observations less the mean."""
         kernel = self.covariance.at(values)

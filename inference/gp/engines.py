@@ -211,7 +211,7 @@ class GPClassificationEngine(_ProcessEngine[GPClassificationSpec]):
             out = conditional_draws(
                 hyper, values, jitter, latent, rows, rng, joint=joint, moments=moments
             )
-        probability = np.stack([-out["f"], out["f"]], axis=-1)
+        probability = out["f"][..., None] * np.array([-1.0, 1.0])
         special.expit(probability, out=probability)
         coords = {"obs": labels, "class": list(spec.table.classes)}
         return _labelled(posterior, coords, {"probability": probability} | out)

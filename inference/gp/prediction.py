@@ -20,10 +20,10 @@ from .waves import Waves
 _GROUP = 500
 
 
-def allocate(draws: int, rows: int, moments: bool) -> dict[str, Array]:
+def allocate(draws: int, rows: int, moments: bool, working: int = 0) -> dict[str, Array]:
     names = ("f", "f_mean", "f_sd") if moments else ("f",)
     require_room(
-        (len(names) + 2) * draws * rows,
+        (len(names) + 2) * draws * rows + working,
         f"Predictions of {draws:,} draws at {rows:,} rows",
         "Keep fewer draws, as in fit.isel(draw=slice(100)), or predict the rows in parts.",
     )
@@ -49,8 +49,8 @@ def conditional_draws(
     moments: bool,
 ) -> dict[str, Array]:
     """Given (draw, row) `observed` values with the variance `noise`, from the exact kernel."""
-    out = allocate(len(values), len(X), moments)
     conditioner = Conditioner(Covariance(hyperparameters), X, joint=joint, moments=moments)
+    out = allocate(len(values), len(X), moments, conditioner.working_values)
     for draws in _groups(values):
         first, span = draws[0], slice(draws[0], draws[-1] + 1)
         mean = hyperparameters.of("mean", values[first])

@@ -80,7 +80,9 @@ class DiscriminantEngine(Engine[DiscriminantSpec]):
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         rows, labels = self.spec.table.rows_to_predict(X)
         shape = (*posterior["weights"].shape[:2], len(rows), len(self.spec.table.classes))
-        require_room(float(np.prod(shape)), "These predictions", "Pass fewer rows or draws.")
+        # The log density of each row is held beside its probabilities.
+        size = float(np.prod(shape[:3])) * (shape[3] + 1)
+        require_room(size, "These predictions", "Pass fewer rows or draws.")
         mixture = MixtureDraws.of(posterior, shared="class" not in posterior["cov"].dims)
         probability = mixture.evaluate(rows, membership=True)[1].reshape(shape)
         coords = {"obs": labels, "class": list(self.spec.table.classes)}

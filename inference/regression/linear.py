@@ -13,6 +13,7 @@ from bayeszoo.models import LinearSpec
 from ..engine import Engine, engine_for
 from ..errors import Finding
 from ..kernel import Kernel
+from ..pairing import require_own_fit
 from ..results import predictions
 from ..row_index import on_index, on_index_of_rows
 from ..stacks import Fit, to_tree
@@ -77,6 +78,9 @@ def equivalent_kernel(model: pm.Model, X: Any = None, *, fit: Fit = None) -> xr.
         p.is_gaussian or p.is_fixed for p in (spec.predictor.intercept, spec.predictor.beta)
     ):
         raise ValueError("The equivalent kernel needs Normal or Flat priors on the coefficients.")
+
+    if fit is not None:
+        require_own_fit(model, to_tree(fit))
 
     def scale(name: str, prior: Any) -> float:
         if not prior.is_fixed and fit is None:

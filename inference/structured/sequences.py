@@ -57,6 +57,11 @@ class MarkovEngine(StructuredEngine):
             contexts, levels = read_sequences([sequences] if is_one_label else sequences, X)
         total = posterior.sizes["chain"] * posterior.sizes["draw"] * len(rows) * spec.count
         posterior = self.stored(posterior).isel(draw=np.s_[:: -(-total // _MOST_VALUES)])
+        lead = (posterior.sizes["chain"], posterior.sizes["draw"])
+        each = len(rows) * (3 * spec.count + 2)
+        each += 2 * len(levels) * horizon * (spec.count + rows.shape[1])
+        advice = "Pass fewer rows or fit.isel(draw=...)" + ", or lower horizon" * bool(horizon)
+        require_room(float(np.prod(lead)) * each, "These predictions", f"{advice}.")
         mixture = replace(self.mixture(posterior), contexts=contexts)
         log_density, filtered = mixture.evaluate(rows, filtered=True)
         arrays = {
@@ -64,17 +69,12 @@ class MarkovEngine(StructuredEngine):
             "smoothed": mixture.smoothed(rows, filtered),
             "log_density": log_density,
         }
-        lead = (posterior.sizes["chain"], posterior.sizes["draw"])
         arrays = {name: values.reshape(*lead, *values.shape[1:]) for name, values in arrays.items()}
         result = predictions(posterior, {"obs": labels, "state": np.arange(spec.count)}, **arrays)
         result["best_path"] = ("obs", mixture.best_path(rows))
         if not horizon:
             return result
 
-        size = np.prod(lead) * len(levels) * horizon
-        require_room(
-            float(size * (spec.count + rows.shape[1])), "These forecasts", "Lower horizon."
-        )
         ends = np.flatnonzero(np.diff(contexts, append=-1))
         chances, values = _forecast(mixture, filtered[:, ends], horizon, rng)
         dims, shape = (*SAMPLE_DIMS, "sequence", "horizon"), (*lead, len(levels), horizon, -1)

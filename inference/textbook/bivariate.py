@@ -27,8 +27,10 @@ def _sweeps(z: Array, rho: float, normals: Array) -> None:
 
 
 def _correlated(normals: Array, rho: float) -> Array:
-    first, second = normals[..., 0], normals[..., 1]
-    return np.stack([first, rho * first + np.sqrt(1 - rho**2) * second], axis=-1)
+    """Overwrites `normals`."""
+    normals[..., 1] *= np.sqrt(1 - rho**2)
+    normals[..., 1] += rho * normals[..., 0]
+    return normals
 
 
 class BivariateKernel(Kernel[Array]):

@@ -58,8 +58,12 @@ def uses(model, fit, folder):
     yield lambda: bz.save(folder / "fit.nc", model, fit)
     yield lambda: bz.report(folder / "fit.html", model, fit)
     yield lambda: bz.summary(fit, model=model)
+    yield lambda: bz.diagnose(fit, model=model)
+    if model.spec.family in ("linear_regression", "ridge_regression"):
+        yield lambda: bz.inference.equivalent_kernel(model, fit=fit)
     if model.spec.task in ("clustering", "groups", "times", "sequence"):
         yield lambda: bz.clusters(model, fit)
+        yield lambda: bz.relabel(fit, model=model)
 
 
 def with_one_cell_changed(frame):

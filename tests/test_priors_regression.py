@@ -275,3 +275,14 @@ def test_predictions_stay_within_the_memory_limit(classes, monkeypatch):
     assert peak < limit
     with pytest.raises(MemoryError):
         bz.predict(model, fit, np.linspace(0, 1, int(1.05 * rows)))
+
+
+def test_fixed_values_for_several_classes_go_by_label():
+    X, y = data("iris", "species", ["sepal_length", "petal_width"])
+    beta = pd.DataFrame([[1, 2], [3, 4]], ["virginica", "versicolor"], X.columns[::-1])
+    fixed = models.logistic_regression(X, y, beta=beta).spec.predictor.beta
+    assert fixed.centre.tolist() == [[4, 3], [2, 1]]
+    fixed = models.logistic_regression(X, y, intercept=beta["petal_width"]).spec.predictor.intercept
+    assert fixed.centre.tolist() == [3, 1]
+    with pytest.raises(bz.DataError, match="must have the rows"):
+        models.logistic_regression(X, y, beta=beta.T)

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from scipy import optimize
 
 from ..arrays import Array
-from ..bases import Basis
+from ..bases import Basis, Expansion
 from ..data import Missing, Table, read_table
 from ..errors import DataError
 from ..limits import require_room
-from ..priors import PriorLike
+from ..priors import PriorLike, in_feature_order
 from ..zoo_model import Spec, ZooModel
 from .log_odds_prior import is_nearly_separated, with_default_priors
 from .predictor import LinearPredictor, categories_for
@@ -104,6 +105,10 @@ def logistic_regression(
         categories=categories_for(intercept),
     )
     outcomes = (len(table.classes) - 1,) if len(table.classes) > 2 else ()
+    if outcomes and _has_labels(intercept):
+        intercept = in_feature_order(intercept, "intercept", list(map(str, table.classes[1:])))
+    if isinstance(beta, pd.DataFrame) and (_has_labels(beta) or _has_labels(beta.T)):
+        beta = _by_label(beta, table, basis).reshape(*outcomes, -1)
     predictor = LinearPredictor.build(table, basis, intercept, beta, outcomes=outcomes)
     size = predictor.beta.centre.size
     advice = "Reduce the features first, as bz.classical.pca does."
@@ -117,6 +122,27 @@ def logistic_regression(
         )
     predictor = with_default_priors(predictor, table.y, slopes=beta is None)
     return ZooModel(LogisticSpec(table, predictor))
+
+
+def _has_labels(given: PriorLike) -> bool:
+    if isinstance(given, pd.Series | pd.DataFrame):
+        return not given.index.equals(pd.RangeIndex(len(given)))
+    return isinstance(given, Mapping)
+
+
+def _by_label(beta: pd.DataFrame, table: Table, basis: Basis | None) -> Array:
+    """Fixed slopes, with a row for each class but the first and a column for each feature."""
+    rows, columns = list(map(str, table.classes[1:])), Expansion.learn(table, basis).features
+    named = beta.rename(index=str, columns=str)
+    for axis, labels in enumerate((rows, columns)):
+        if not _has_labels(beta.T if axis else beta) and beta.shape[axis] == len(labels):
+            named = named.set_axis(labels, axis=axis)
+    if (sorted(named.index), sorted(named.columns)) != (sorted(rows), sorted(columns)):
+        raise DataError(
+            f"As a DataFrame, beta must have the rows {rows} and the columns {columns}. To give "
+            "its values by position, pass beta.to_numpy()."
+        )
+    return np.asarray(named.loc[rows, columns])
 
 
 def _is_separated(table: Table, predictor: LinearPredictor) -> bool:

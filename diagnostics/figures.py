@@ -25,7 +25,7 @@ VERDICT_COLOURS = {
 }
 WIDTH = 10.0
 DIFFERENCES = 12
-MAX_ATOMS = 25
+MAX_ATOMS = 80  # Up to here values get bars, since smoothing would hide a lattice.
 MAX_CHAINS = 8
 
 

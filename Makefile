@@ -15,7 +15,7 @@ CONSTRAINTS = constraints/python-$(if $(HAS_PYMC_5),3.11,3.12).txt
 # pip compiles bytecode by default. Without it, importing PyMC can be several times slower.
 INSTALL = $(if $(UV),"$(UV)" pip install --python "$(BIN)/python" --compile-bytecode,"$(BIN)/python" -m pip install)
 
-.PHONY: help demo test test-all test-long references lint gallery site bench environment
+.PHONY: help demo test test-all test-long references lint gallery site bench study environment
 .NOTPARALLEL:
 
 help:
@@ -28,6 +28,7 @@ help:
 	@echo "make gallery    execute the notebooks"
 	@echo "make site       build the manual, gallery and API reference into build/site"
 	@echo "make bench      measure speed"
+	@echo "make study      measure how the default priors fare on awkward data"
 
 demo: $(VENV)/.installed-base
 	"$(BIN)/bayeszoo" demo $(ARGS)
@@ -60,9 +61,12 @@ site: $(VENV)/.installed-docs
 bench: $(VENV)/.installed-base
 	"$(BIN)/python" benchmarks/run.py $(ARGS)
 
+study: $(VENV)/.installed-base
+	"$(BIN)/python" benchmarks/awkward/run.py $(ARGS)
+
 # Two test workers fill two cores; BLAS threads on top of them only compete.
-test test-all test-long references: export OMP_NUM_THREADS ?= 1
-test test-all test-long references: export OPENBLAS_NUM_THREADS ?= 1
+test test-all test-long references study: export OMP_NUM_THREADS ?= 1
+test test-all test-long references study: export OPENBLAS_NUM_THREADS ?= 1
 
 # One stamp for each extra in pyproject.toml, present only after an installation that succeeded.
 $(VENV)/.installed-%: pyproject.toml $(wildcard constraints/*.txt) | environment

@@ -179,6 +179,8 @@ def test_a_period_of_one_on_monthly_dates_is_told_that_dates_count_days(factory)
     [
         (MONTHS, {"period": 12}, "shorter than two gaps.*31 days apart"),
         (MONTHS, {"period": pm.LogNormal.dist(0, 0.1)}, "shorter than two gaps.*count days"),
+        (pd.date_range("2020", periods=60, freq="W"), {"period": 52}, "count of rows.*days=365.25"),
+        (pd.date_range("2020", periods=60, freq="12h"), {"period": 14}, r"count of rows.*days=7\)"),
         (np.arange(60), {"period": 1}, "same point of its cycle.*unit of 'x'"),
         (2000 + np.arange(60) / 12, {"period": 365}, "do not hold one cycle"),
         (MONTHS, {"period": 365, "lengthscale": 90}, "has no unit"),
@@ -202,6 +204,7 @@ def test_what_the_rows_cannot_resolve_is_named(X, options, message):
     [
         (MONTHS, {"kernel": "periodic", "period": pd.Timedelta(days=365.25)}),
         (np.arange(60), {"kernel": "periodic", "period": 2}),
+        (pd.date_range("2020", periods=60), {"kernel": "periodic", "period": 7}),
         (wavy(60)[0], {"kernel": "periodic", "period": 0.01}),  # Irregular rows can show it.
         (wavy(60, 2)[0], {"lengthscale": [1, 1e6]}),
         (np.arange(60) % 3, {"lengthscale": 0.01}),
@@ -233,10 +236,10 @@ APPROXIMATE = {"approximation": models.HilbertSpace(60)}
         (REGRESSION, {"lengthscale": pm.LogNormal.dist(1, 0.15)}, "lengthscale", 0.5, 1.3),
         (REGRESSION, {"amplitude": pm.HalfNormal.dist(0.002)}, "amplitude", 0.5, 2),
         (REGRESSION, {"sigma": pm.Uniform.dist(1, 2)}, "sigma", 0.23, 0.37),
-        (CLASSIFICATION, TOO_LONG, "lengthscale", 0.4, 1.3),
         *(
             pytest.param(*case, marks=slow)
             for case in [
+                (CLASSIFICATION, TOO_LONG, "lengthscale", 0.4, 1.3),
                 (REGRESSION, {"sigma": pm.HalfNormal.dist(0.01)}, "sigma", 0.23, 0.37),
                 (REGRESSION, {"offset": 100, "mean": pm.Normal.dist(0, 1)}, "mean", 99, 101),
                 (REGRESSION, WRONG_PERIOD, "period_periodic", 3.05, 3.25),

@@ -16,6 +16,7 @@ _MOST_RANGES_IN_A_LENGTHSCALE = 30
 _MOST_RANGES_IN_A_PERIOD = 1.5
 _LONGEST_PERIODIC_LENGTHSCALE = 30
 _SAME_PHASE = 0.999
+_CALENDAR_CYCLES = np.array([365.25, 7, 1])  # In days.
 
 
 def unresolved(table: Table, terms: Sequence[Term]) -> Iterator[tuple[str, str]]:
@@ -57,7 +58,7 @@ def _lengthscale(table: Table, varies: Array, name: str, prior: Prior) -> Iterat
         yield _words(
             table, varies[0], prior.describe(name), fault, example, np.ptp(X[:, varies[0]]) / 4
         )
-    for j in np.intersect1d(varies, np.flatnonzero(high < row_spacing(X) / 2)):
+    for j in np.intersect1d(varies, np.flatnonzero(high < row_spacing(X) / 2)).tolist():
         if len(distinct_values(X[:, j])) >= _LEAST_VALUES:
             fault = "is shorter than the gaps between rows, so the term is like noise"
             yield _words(table, j, prior.describe(name), fault, example, np.ptp(X[:, j]) / 4)
@@ -69,8 +70,8 @@ def _period(table: Table, varies: Array, name: str, prior: Prior) -> Iterator[tu
     if all(faults):
         x = distinct_values(table.X[:, varies[0]])
         # The calendar's longest cycle that these rows could show.
-        shown = [days for days in (365.25, 7, 1) if 2 * np.diff(x).min() < days <= np.ptp(x)]
-        days = shown[0] if shown else np.ptp(x) / 2
+        shown = [days for days in _CALENDAR_CYCLES if 2 * np.diff(x).min() < days <= np.ptp(x)]
+        days = _cycle_if_rows_are_meant(x, prior) or (shown[0] if shown else np.ptp(x) / 2)
         yield _words(
             table, varies[0], prior.describe(name), faults[0], "period=pd.Timedelta({})", days
         )
@@ -87,7 +88,17 @@ def _period_fault(table: Table, feature: int, prior: Prior) -> str:
         # Irregular rows can show a cycle that is shorter than their gaps.
         if high < 1.999 * small and (small > typical / 2 or is_date(table, feature)):
             return "is shorter than two gaps between rows, so they cannot follow its cycle"
+    if is_date(table, feature) and _cycle_if_rows_are_meant(x, prior):
+        return "looks like a count of rows, since so many rows make a day, a week or a year"
     return ""
+
+
+def _cycle_if_rows_are_meant(days: Array, prior: Prior) -> float:
+    """The calendar cycle that a period gives as a count of rows and not as days, or else zero."""
+    (low, high), cycles = _ends(prior), _CALENDAR_CYCLES
+    if ((0.97 * low < cycles) & (cycles < 1.03 * high)).any():
+        return 0.0
+    return float(cycles @ np.isclose(prior.centre * np.median(np.diff(days)), cycles, rtol=0.03))
 
 
 def _words(

@@ -153,6 +153,9 @@ CONFLICTS = {
     "narrows cov": lambda: of_two(3, 0.01, 500, 5),
     "pulls mu": lambda: of_two(20, 100, 3, 1),
     "merges rows": lambda: models.dpmm(NEAR, base=NormalInverseWishart(3, 1e-250, 3, 1)),
+    "blurs a group .* near waiting = 5": lambda: models.gmm(
+        column("faithful", 1), 2, base=NormalInverseWishart(70, 0.01, 3, 5000)
+    ),
     "alone sets cov": lambda: models.gmm(np.r_[TWO, [-999] * 30], 3),
     r"widens cov\[x, x\]": lambda: models.gda(
         TWO, TWO > 3, shared_covariance=True, base=NormalInverseWishart(3, 1, 3, 1000)

@@ -17,8 +17,8 @@ from ..compiled import inline_leaf, jit, leaf
 from ..numerics.variates import standard_gamma, standard_normal
 from .triangles import first_column, invert_root, row_times
 
-# A bound on the relative error of a sum of squares. Adding it keeps the scatter of very distant rows
-# positive definite.
+# A bound on the relative error of a sum of squares. Adding it keeps the scatter of very distant
+# rows positive definite.
 _ROUNDING = 3e-14
 
 

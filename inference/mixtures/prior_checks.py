@@ -55,7 +55,8 @@ def base_findings(
             yield (bounds < rng.random((len(bounds), 1))).sum(axis=1)
 
     draws = min(_DRAWS, posterior.sizes["chain"] * posterior.sizes["draw"])
-    for test, drawn in zip((check.distortion, merger), tee(partitions(posterior)), strict=True):
+    tests = (check.distortion, merger, check.blurring)
+    for test, drawn in zip(tests, tee(partitions(posterior), len(tests)), strict=True):
         if _agreed(map(test, drawn), dissent=draws // 4):
             # Relabelling is slow, and is needed only to name the component as a summary does.
             named = (words for words in map(test, partitions(relabelled(posterior))) if words)

@@ -22,7 +22,7 @@ def winsorised(rows: Array) -> Array:
             tail = int(np.ceil(_TAIL * len(values)))
             low, high = values[tail], values[-1 - tail]
             limits[:, j] = low - _FENCE * (high - low), high + _FENCE * (high - low)
-    return np.clip(rows, *limits)
+    return np.asarray(np.clip(rows, *limits))
 
 
 def rounding_variance(rows: Array) -> Array:
@@ -46,3 +46,8 @@ def tie_variance(rows: Array) -> Array:
             above = np.append(gaps * np.maximum(counts[:-1] / counts[1:], 1), np.inf)
             variance[:, j] = np.where(counts > 1, np.minimum(below, above) ** 2 / 12, 0)[which]
     return variance
+
+
+def least_variance(scores: Array) -> Array:
+    """(row, feature): the least that a group which holds a standardised value is said to have."""
+    return np.asarray(tie_variance(scores) + LEAST_SHARE * scores.shape[1] * (1 + scores**2))

@@ -10,9 +10,12 @@ from ..arrays import Array
 from .base import NormalInverseWishart
 from .columns import LEAST_SHARE, rounding_variance, tie_variance, winsorised
 from .groups import WELL_FILLED, Group, allowance, largest_kappa, merged_pair, pooled, ratios, worth
-from .pilot import partition, some_rows
+from .pilot import partition, rough_groups, some_rows
 
 _MOST_ROWS_TO_SPLIT, _MOST_FEATURES_SHOWN = 500, 6
+# A rough partition is sought only if the base widens a component by so many standard errors. Its
+# groups are less sure than a fit's, so they are reported at so many times the usual threshold.
+_SUSPECT, _ROUGH_MARGIN = 0.4, 1.25
 _IF_GIVEN = "If you gave a base, leave it out."
 
 
@@ -63,24 +66,17 @@ class BaseCheck:
             for label, group in zip(own, groups, strict=True)
             if group.count >= WELL_FILLED
         }
-        if problem := max(self._shifts(judged, own), default=None):
-            return problem[1], self._advice(list(judged.values()))
         excess = {label: self._excess(group) for label, group in judged.items()}
-        if max(excess.values(), default=0) <= 1:
+        worst = max(excess, key=lambda label: excess[label], default=None)
+        if worst is None:
             return None
-        label = max(excess, key=lambda label: excess[label])
-        group = judged[label]
-        is_tied = (np.ptp(self.rows[labels == label], axis=0) == 0) & (not self.is_shared)
-        if is_tied.any():
-            feature = self.features[is_tied.argmax()]
-            return (
-                f"The base alone sets {self._variance_name(label, feature)}, since all "
-                f"{group.count} of that component's rows have the value "
-                f"{group.mean[is_tied.argmax()]:.7g} there.",
-                "If that value is a code or a limit, leave those rows out. If it is rounded, pass "
-                "a base with a smaller kappa, and psi near the square of the rounding step.",
-            )
-        return self._about_cov(label, group), self._advice(list(judged.values()))
+        if excess[worst] > 1 and (words := self._about_ties(labels, worst)):
+            return words
+        if shift := max(self._shifts(judged, own), default=None):
+            return shift[1], self._advice(list(judged.values()))
+        if excess[worst] > 1:
+            return self._about_cov(worst, judged[worst]), self._advice(list(judged.values()))
+        return None
 
     def merger(self, labels: Array) -> tuple[str, str] | None:
         """A component that holds two distinct groups, because the base prefers them as one."""
@@ -106,6 +102,39 @@ class BaseCheck:
                     "features.",
                 )
         return None
+
+    def blurring(self, labels: Array) -> tuple[str, str] | None:
+        """A group that the base would widen so much that no component has taken it alone."""
+        filled = np.flatnonzero(np.bincount(labels) >= WELL_FILLED)
+        fitted = (self._group(np.flatnonzero(labels == label)).reliable() for label in filled)
+        if not any(np.log(g.widening(self.base)) > _SUSPECT * g.error for g in fitted):
+            return None
+        groups = self._rough_groups
+        widened = [g for g in groups if g.widening(self.base) > g.narrowing(self.base)]
+        worst = max(widened, key=self._excess, default=None)
+        # With more groups than components, some must share one under any base.
+        if not worst or len(groups) > len(self.names) or self._excess(worst) < _ROUGH_MARGIN:
+            return None
+        added = worst.added_scatter(self.base).diagonal()
+        at = int((added / worst.cov.diagonal()).argmax())
+        alone = worst.cov[at, at]
+        widened_to = (worst.count * alone + added[at]) / (worst.count + worth(self.base))
+        return (
+            f"The base blurs a group of about {worst.count:.0f} rows near {self.features[at]} = "
+            f"{_beside(worst.mean[at], alone)}. Alone they give cov a variance of {alone:.3g} "
+            f"there, which the base would widen to {widened_to:.3g}.",
+            self._advice(groups),
+        )
+
+    @cached_property
+    def _rough_groups(self) -> list[Group]:
+        """The well-filled groups that the rows form without any prior."""
+        centre, sd = self._bulk.mean(axis=0), np.sqrt(self._bulk.var(axis=0) + self._noise)
+        return [
+            replace(g, mean=centre + sd * g.mean, cov=g.cov * np.outer(sd, sd)).reliable()
+            for g in rough_groups((self.rows - centre) / sd, diagonal=self.is_diagonal)
+            if g.count >= WELL_FILLED
+        ]
 
     def _shifts(
         self, judged: Mapping[int, Group], own: Mapping[int, Group]
@@ -134,6 +163,19 @@ class BaseCheck:
         share = max(worth(self.base), 0) / (worth(self.base) + group.count)
         return float(np.log(effect / allowance(self.base)) / group.error / _threshold(share))
 
+    def _about_ties(self, labels: Array, label: int) -> tuple[str, str] | None:
+        rows = self.rows if self.is_shared else self.rows[labels == label]
+        is_tied = np.ptp(rows, axis=0) == 0
+        if not is_tied.any():
+            return None
+        at = int(is_tied.argmax())
+        return (
+            f"The base alone sets {self._variance_name(label, self.features[at])}, since all "
+            f"{len(rows)} rows behind it have the value {rows[0, at]:.7g} there.",
+            "If that value is a code or a limit, leave those rows out. If it is rounded, pass a "
+            "base with a smaller kappa, and psi near the square of the rounding step.",
+        )
+
     def _about_cov(self, label: int, group: Group) -> str:
         scatter = group.count * group.cov + group.added_scatter(self.base)
         fitted = scatter / (group.count + worth(self.base))
@@ -161,7 +203,7 @@ class BaseCheck:
         """A vague base that is no wider than any of the groups."""
         mean, size = np.mean([group.mean for group in groups], axis=0), len(self.features)
         psi = np.min([group.cov.diagonal() for group in groups], axis=0)
-        psi /= max(ratios(np.diag(psi), g.cov)[0][-1] * g.edges[0] for g in groups)
+        psi = psi / max(ratios(np.diag(psi), g.cov)[0][-1] * g.edges[0] for g in groups)
         if (psi < LEAST_SHARE * self._bulk.var(axis=0)).any():
             return (
                 "No base can serve a spread that is so small beside that of all the rows. Fit "

@@ -15,19 +15,27 @@ from ..arrays import Array
 from ..data import Table
 from ..errors import DataError, warn_about_data
 from .base import NormalInverseWishart, require_covariances
-from .columns import LEAST_SHARE, rounding_variance, tie_variance, winsorised
-from .groups import WELL_FILLED, Group, allowance, largest_kappa, merged_pair, pooled, ratios, worth
-from .pilot import partition, some_rows
+from .columns import LEAST_SHARE, least_variance, rounding_variance, winsorised
+from .groups import (
+    FEWEST_ROWS,
+    WELL_FILLED,
+    Group,
+    allowance,
+    largest_kappa,
+    merged_pair,
+    pooled,
+    ratios,
+    worth,
+)
+from .pilot import rough_groups, some_rows
 
 _MOST_ROWS = 600
-_PILOT_ROWS, _PILOT_VALUES = 2000, 20_000  # It takes whichever is more.
 _TYPICAL_CLUSTERS = 4
 _NEIGHBOURHOODS_A_COMPONENT = 4
 _LEAST_SHARE_OF_VARIANCE = 1e-8
 # The prior may widen a well-filled group's variance by so many standard errors, and multiply a
 # small group's by so much.
 _MOST_BIAS, _MOST_WIDENING = 0.75, 25.0
-_LEAST_ROWS = 5  # Fewer say too little of a group's spread.
 
 
 def base_for_clusters(table: Table, k: int | None, *, diagonal: bool) -> NormalInverseWishart:
@@ -46,13 +54,7 @@ def base_for_clusters(table: Table, k: int | None, *, diagonal: bool) -> NormalI
     nu, rows = (3 * size, 5 * size - 4) if k is None else (size + 2, 1)
     base = _typical_base(bulk, within, nu, rows)
 
-    some = some_rows(scores, max(_PILOT_ROWS, _PILOT_VALUES // size))
-    pilot, noise, each = scores[some], _noise(scores)[some], len(scores) / len(some)
-    groups = [
-        Group.of(pilot[part], noise[part].mean(axis=0), diagonal=diagonal)
-        for part in partition(pilot, noise, diagonal=diagonal)
-    ]
-    groups = [replace(g, count=each * g.count) for g in groups if g.count >= _LEAST_ROWS]
+    groups = rough_groups(scores, diagonal=diagonal)
     base = _relaxed(base, groups)
     if merged_pair(base, groups):
         firm = _typical_base(bulk, pooled(groups)[0].cov, nu=3 * size, rows=2 * size - 1)
@@ -64,7 +66,7 @@ def base_for_clusters(table: Table, k: int | None, *, diagonal: bool) -> NormalI
 def base_for_classes(table: Table, *, shared: bool) -> NormalInverseWishart:
     require_covariances(table.X.shape[1], 10 + len(table.classes))
     scores, centre, sd = _standardised(table)
-    bulk, noise = winsorised(scores), _noise(scores)
+    bulk, noise = winsorised(scores), least_variance(scores)
     classes = [table.y == c for c in range(len(table.classes))]
     means = np.array([bulk[rows].mean(axis=0) for rows in classes])
     # One more row, with the spread of all the data, keeps this positive for classes of one row.
@@ -94,11 +96,6 @@ def _in_units(base: NormalInverseWishart, centre: Array, sd: Array) -> NormalInv
     return replace(base, mean=centre, psi=base.psi * np.outer(sd, sd))
 
 
-def _noise(scores: Array) -> Array:
-    """(row, feature): the least variance that a group which holds the value can be said to have."""
-    return np.asarray(tie_variance(scores) + LEAST_SHARE * scores.shape[1] * (1 + scores**2))
-
-
 def _typical_base(scores: Array, within: Array, nu: int, rows: int) -> NormalInverseWishart:
     """psi is the scatter of so many `rows`, and means spread about as widely as the rows do."""
     size = len(within)
@@ -109,7 +106,7 @@ def _typical_base(scores: Array, within: Array, nu: int, rows: int) -> NormalInv
 
 def _relaxed(base: NormalInverseWishart, groups: list[Group]) -> NormalInverseWishart:
     """The same base, unless it widens a group. Then psi and kappa fall until it does not."""
-    size, judged = len(base.mean), [g.reliable() for g in groups if g.count >= _LEAST_ROWS]
+    size, judged = len(base.mean), [g.reliable() for g in groups if g.count >= FEWEST_ROWS]
     widened = [group for group in judged if group.widening(base) > _tolerance(base, group)]
     if not widened:
         return base

@@ -18,6 +18,7 @@ from scipy.special import gammaln
 from ..arrays import Array
 from .base import NormalInverseWishart
 
+FEWEST_ROWS = 5  # Fewer say too little of a group's spread.
 WELL_FILLED = 10  # Rows. A smaller group is meant to be shrunk.
 _DISTINCT = (
     4.5  # Sds between two means. Halves of one Gaussian are 2.6 apart, and of a uniform 3.5.

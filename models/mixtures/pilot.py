@@ -6,16 +6,32 @@ from the best cut along an axis or from the densest ball, and is refined by clas
 Nothing is random.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import digamma
 
 from ..arrays import Array
+from .columns import least_variance
+from .groups import FEWEST_ROWS, Group
 
+_ROWS, _VALUES = 2000, 20_000  # It reads so many of whichever gives more rows.
 _MOST_SPLITS, _MOST_ROUNDS, _SEEDS = 24, 8, 48
 _LEAST_ROWS = 8
 # Values closer than this are equal, so that rounding cannot choose among them.
 _TIE = 1e-6
+
+
+def rough_groups(scores: Array, *, diagonal: bool) -> list[Group]:
+    """The groups among standardised rows, but for the smallest."""
+    some = some_rows(scores, max(_ROWS, _VALUES // scores.shape[1]))
+    rows, noise, each = scores[some], least_variance(scores)[some], len(scores) / len(some)
+    groups = [
+        Group.of(rows[part], noise[part].mean(axis=0), diagonal=diagonal)
+        for part in partition(rows, noise, diagonal=diagonal)
+    ]
+    return [replace(g, count=each * g.count) for g in groups if g.count >= FEWEST_ROWS]
 
 
 def some_rows(rows: Array, most: int) -> Array:

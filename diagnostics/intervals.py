@@ -64,7 +64,7 @@ def scan(
 
 @cache
 def _runs(count: int) -> NDArray[np.intp]:
-    widths = 2 ** np.arange(int(np.log2(count)) - 1)
+    widths = [2**power for power in range(int(np.log2(count)) - 1)]
     runs = [(i, i + w) for w in widths for i in range(0, count - w + 1, max(w // 2, 1))]
     return np.array(runs, dtype=np.intp).T
 

@@ -140,7 +140,8 @@ def _broken(draws: xr.Dataset) -> Iterator[Finding]:
 
 def _measure(draws: xr.Dataset) -> tuple[list[_Worst], list[_Worst]]:
     """Each variable's highest R-hat and lowest ESS, both with the worst variable first."""
-    r_hats, sizes = [], []
+    r_hats: list[_Worst] = []
+    sizes: list[_Worst] = []
     for name, variable in draws.items():
         values = _elements(variable)
         if not np.isfinite(values).all():

@@ -103,7 +103,7 @@ class BatchKernel(Kernel[BatchState]):
             or not np.ptp(draws, axis=0).all()
         ):
             return {}
-        shape = (-1, self.density.dim)
+        shape: tuple[int, ...] = (-1, self.density.dim)
         if not isinstance(self.proposal, Mixture):  # In one dimension it may take a flat vector.
             shape = (-1, *np.shape(self.proposal.rvs(size=self.size, random_state=rng))[1:])
 

@@ -6,11 +6,12 @@ Importing an engine's module is what registers it.
 from . import factors, gp, structured, textbook
 from .building import automatic_method
 from .chains import RESEED, TRANSPOSE, copied_chains, in_separate_modes, is_transposed
-from .custom import FREE_VARIABLES, name_of
+from .custom import name_of
 from .engine import ENGINES
 from .general import LOG_WEIGHT, MOST_MISSED_MASS, pareto_smooth
 from .identified import comparable
 from .parcels import Parcel
+from .results import FREE_VARIABLES
 from .saving import write_whole
 from .simulation import Joint
 from .stacks import Fit, to_tree

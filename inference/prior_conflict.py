@@ -17,9 +17,9 @@ _ATTRIBUTE = "prior_findings"
 _FALSE_ALARMS = 0.003  # For each variable, when its prior is right.
 LEAST_PULL = 0.5  # Posterior sds.
 FLAGRANT = 6.0  # A conflict of so many sds is reported even where the data prevail.
-# The share of the prior's variance that the data remove is taken to be at least this, since the
-# draws cannot measure less.
-_LEAST_CONTRACTION = 0.15
+# The share of the prior's variance that the data remove is taken to be at least this. Below it,
+# the data could be placed only by trusting the posterior to be Gaussian far beyond its draws.
+_LEAST_CONTRACTION = 0.5
 _LEAST_DRAWS, _MOST_DRAWS = 50, 1000
 
 
@@ -62,7 +62,7 @@ def scalar_conflicts(
         law = prior.law
         with np.errstate(all="ignore"):
             scores, median = _normal_scores(prior, law, draws), np.median(draws, axis=0)
-            mean, variance = scores.mean(axis=0), scores.var(axis=0)
+            mean, variance = scores.mean(axis=0), np.minimum(scores.var(axis=0), 1.0)
             contraction = np.maximum(1 - variance, _LEAST_CONTRACTION)
             gap, pull = np.abs(mean) / np.sqrt(contraction), mean * np.sqrt(variance) / contraction
             matters = (np.abs(pull) > LEAST_PULL) | (gap > FLAGRANT)

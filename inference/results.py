@@ -1,5 +1,6 @@
 """Gives every method's draws the same groups, names, dims and coords."""
 
+import json
 import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -17,6 +18,8 @@ from bayeszoo.models import Array
 from .kernel import Draws
 
 SAMPLE_DIMS = ("chain", "draw")
+FREE_VARIABLES = "free_variables"
+"""The attribute by which `bz.compare` tells a fit's free variables from the rest."""
 
 
 def posterior_names(model: pm.Model) -> list[str]:
@@ -88,6 +91,7 @@ def assemble(model: pm.Model, draws: Draws, attrs: Mapping[str, Any]) -> xr.Data
         "created_at": datetime.now(UTC).isoformat(),
         "inference_library": "bayeszoo",
         **_versions(),
+        FREE_VARIABLES: json.dumps([rv.name for rv in model.free_RVs]),
         **attrs,
         **draws.attrs,
     }

@@ -17,7 +17,6 @@ from ..kernel import Draws, Trace
 from ..parcels import Parcel
 from ..results import SAMPLE_DIMS, posterior_names
 from ..stacks import to_tree
-from .data import free_variables
 
 # What `bz.diagnose` and `bz.compare` read, if the user's result has it.
 _CARRIED = ("approximate", "draws_requested", "missed_mass", "nan_count", "nan_point")
@@ -52,12 +51,12 @@ def run_callable(
         {n: v[:, thin - 1 :: thin] for n, v in part.items()} for part in (arrays, stats)
     )
     if LOG_WEIGHT not in arrays or LOG_WEIGHT in model.named_vars:
-        return Draws(arrays, stats, attrs | free_variables(model))
+        return Draws(arrays, stats, attrs)
     log_weights = arrays.pop(LOG_WEIGHT)
     if not np.isfinite(log_weights.max()):
         raise SamplingError("The log weights hold NaN or +inf, or are all -inf.")
     weighted = weighted_draws(arrays, {}, log_weights, rng)
-    weighted.attrs.update(attrs | free_variables(model))
+    weighted.attrs.update(attrs)
     return weighted
 
 

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from ..errors import SamplingError
 from ..kernel import Draws, Kernel, Trace
 from ..results import posterior_names
-from .data import free_variables, model_data
+from .data import model_data
 
 State = dict[str, Any]
 Conditional = Callable[[State, Generator], Any]
@@ -87,7 +87,7 @@ class _GibbsKernel(Kernel[State]):
         return {name: np.array(values, self.model[name].dtype) for name, values in kept.items()}
 
     def finish(self, trace: Trace, rng: Generator) -> Draws:
-        return Draws(trace, attrs=free_variables(self.model))
+        return Draws(trace)
 
 
 def gibbs(conditionals: Mapping[Any, Conditional], *, initial: Initial = None) -> Gibbs:

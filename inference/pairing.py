@@ -46,12 +46,15 @@ def require_same_layout(model: ZooModel, posterior: xr.Dataset) -> None:
         if dim in posterior.coords and not same_labels(posterior[dim], model.coords.get(dim) or ()):
             raise ValueError(f"This fit is of another model: its {dim} names differ. {_ADVICE}")
     # Where the digest vouches for the number of components, fewer are the user's own selection.
-    free = ("component",) if _ATTRIBUTE in posterior.attrs else ()
+    shorter = ("component",) if _ATTRIBUTE in posterior.attrs else ()
+    # The collapsed sampler has no truncation, and keeps as many components as its clusters need.
+    longer = ("component", "stick") if posterior.attrs.get("method") == "collapsed" else ()
     for name in (name for name in posterior_names(model) if name in posterior):
         found = {dim: n for dim, n in posterior[name].sizes.items() if dim not in SAMPLE_DIMS}
         wanted = shape_of(model, name)
         if len(found) != len(wanted) or any(
-            size not in (None, given) and not (dim in free and 0 < given < size)
+            size not in (None, given)
+            and not (given and dim in (shorter if given < size else longer))
             for size, (dim, given) in zip(wanted, found.items(), strict=True)
         ):
             raise ValueError(

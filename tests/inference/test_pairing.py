@@ -225,3 +225,14 @@ def test_every_model_can_be_fitted_by_a_joblib_worker():
     (back,) = joblib.Parallel(2)([joblib.delayed(fit_there)(sent)])
     for model, (again, fit) in zip(sent, back, strict=True):
         xr.testing.assert_identical(*(bz.predict(m, fit, random_seed=1) for m in (model, again)))
+
+
+@pytest.mark.filterwarnings("ignore::bayeszoo.DataWarning")
+@pytest.mark.parametrize("has_digest", [True, False])
+def test_a_collapsed_fit_may_outgrow_the_truncation(has_digest, tmp_path):
+    model = bz.models.dpmm(bz.datasets.load("galaxies"), alpha=3, truncation=3)
+    fit = quiet(model, "collapsed", draws=20, chains=1)
+    if not has_digest:
+        del fit.posterior.attrs["model_digest"]
+    found = bz.predict(*bz.load(bz.save(tmp_path / "fit.nc", model, fit)))
+    assert found.sizes["component"] == fit.posterior.sizes["component"] > 3

@@ -21,7 +21,7 @@ def on_sufficient_statistics(model: pm.Model) -> pm.Model:
     root = np.linalg.qr(spec.table.X - spec.centre, mode="r")
     with pm.Model() as quick:
         mu = pm.Normal("mu", spec.centre, spec.mean_width * spec.scale)
-        loadings = pm.Normal("loadings", 0, spec.scale[:, None], shape=(size, spec.count))
+        loadings = pm.Normal("loadings", 0, spec.loading_sd[:, None], shape=(size, spec.count))
         sigma = spec.sigma.declare("sigma") * np.ones(size)
         white = pt.concatenate([root, np.sqrt(rows) * (spec.centre - mu)[None]]) / sigma
         slopes = loadings / sigma[:, None]

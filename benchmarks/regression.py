@@ -36,7 +36,7 @@ def on_sufficient_statistics(model: pm.Model) -> pm.Model:
     best, (rss,), *_ = np.linalg.lstsq(design, y)
     with pm.Model(coords={"feature": model.coords["feature"]}) as reduced:
         sigma = pm.Exponential("sigma", 1 / y.std())
-        beta = pm.Normal("beta", 0, 2.5 * y.std() / X.std(axis=0), dims="feature")
+        beta = pm.Normal("beta", 0, model.spec.predictor.beta.spread, dims="feature")
         intercept = pm.Normal("intercept", y.mean() - beta @ X.mean(axis=0), 2.5 * y.std())
         gap = pm.math.concatenate([intercept[None], beta]) - best
         misfit = rss + gap @ ((design.T @ design) @ gap)
@@ -45,17 +45,18 @@ def on_sufficient_statistics(model: pm.Model) -> pm.Model:
 
 
 def in_r(model: pm.Model, name: str, draws: int, chains: int = 1) -> System:
-    """R gets standardised data, on which the default priors are independent."""
+    """R gets rescaled data, on which each Gaussian prior is Normal(0, 2.5)."""
     predictor, y = model.spec.predictor, model.spec.table.y
-    level, unit, count = predictor.intercept.centre, predictor.y_scale, len(predictor.x_mean) + 1
-    data = {
-        "X": np.column_stack([np.ones(len(y)), predictor.standardised]),
-        "y": (y - level) / unit,
-    }
+    level = 0.0 if model.spec.task == "classification" else predictor.intercept.centre
+    unit, count = predictor.y_scale, len(predictor.x_mean) + 1
+    steps = np.append(predictor.intercept.spread, predictor.beta.spread) / 2.5
+    design = np.column_stack([np.ones(len(y)), predictor.design - predictor.x_mean])
+    data = {"X": design * steps / unit, "y": (y - level) / unit}
 
     def read(table: np.ndarray) -> xr.Dataset:
-        beta = table[..., 1:count] * unit / predictor.x_scale
-        arrays = {"beta": beta, "intercept": level + table[..., 0] * unit - beta @ predictor.x_mean}
+        values = table[..., :count] * steps
+        beta = values[..., 1:]
+        arrays = {"beta": beta, "intercept": level + values[..., 0] - beta @ predictor.x_mean}
         for column, key in zip(range(count, table.shape[2]), ("sigma", "shrinkage"), strict=False):
             arrays[key] = table[..., column] * (unit if key == "sigma" else 1)
         variables = {key: (("chain", "draw", "feature")[: a.ndim], a) for key, a in arrays.items()}

@@ -55,7 +55,7 @@ class AboutPriorMean(Rescale):
 
 
 class PartlyCentred(Rescale):
-    """For a location-scale prior whose scale is learned: z has the scale of x's conditional.
+    """x = unit * z, for a prior whose scale is learned: z has the scale of x's conditional.
 
     That is non-centred while the prior is tighter than the data's `resolution`, and centred once
     it is wider, so neither regime has a funnel.
@@ -67,5 +67,4 @@ class PartlyCentred(Rescale):
 
     def shift_and_scale(self, *inputs: Any) -> tuple[Any, Any]:
         scale, floor = inputs[-1], self.resolution**2
-        shift = inputs[-2] * floor / (scale**2 + floor)
-        return shift, scale * pt.sqrt((self.unit**2 + floor) / (scale**2 + floor))
+        return 0.0, scale * pt.sqrt((self.unit**2 + floor) / (scale**2 + floor))

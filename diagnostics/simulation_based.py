@@ -11,7 +11,16 @@ import pandas as pd
 from arviz_stats.base import array_stats
 from scipy import stats
 
-from bayeszoo.inference import Joint, Parcel, SamplingError, comparable, name_of, sample, to_tree
+from bayeszoo.inference import (
+    Joint,
+    Parcel,
+    SamplingError,
+    comparable,
+    name_of,
+    priors_unchecked,
+    sample,
+    to_tree,
+)
 from bayeszoo.models import Array, DataError, whole_number
 
 from .calibration import Calibration, flatten, judge, progress, rank_first, select
@@ -50,9 +59,10 @@ class _Experiment:
         for attempt in range(_RERUNS + 1):
             options = {"chains": 1, "cores": 1, "compute_convergence_checks": False, **self.options}
             seed = int(rng.integers(2**31))
-            fit = sample(
-                model, self.method, draws=draws, random_seed=seed, progressbar=False, **options
-            )
+            with priors_unchecked():
+                fit = sample(
+                    model, self.method, draws=draws, random_seed=seed, progressbar=False, **options
+                )
             fit = to_tree(fit)
             if "draws_requested" in fit["posterior"].attrs:
                 raise KeyboardInterrupt

@@ -11,6 +11,7 @@ from .engine import ENGINES
 from .general import LOG_WEIGHT, MOST_MISSED_MASS, pareto_smooth
 from .identified import comparable
 from .parcels import Parcel
+from .prior_conflict import priors_unchecked
 from .results import FREE_VARIABLES
 from .saving import write_whole
 from .simulation import Joint
@@ -37,6 +38,7 @@ __all__ = [
     "is_transposed",
     "name_of",
     "pareto_smooth",
+    "priors_unchecked",
     "structured",
     "textbook",
     "to_tree",

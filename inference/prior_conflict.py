@@ -1,7 +1,9 @@
 """The `prior` finding: whether a prior, and not the data, has decided an estimate."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ FLAGRANT = 6.0  # A conflict of so many sds is reported even where the data prev
 # the data could be placed only by trusting the posterior to be Gaussian far beyond its draws.
 _LEAST_CONTRACTION = 0.5
 _LEAST_DRAWS, _MOST_DRAWS = 50, 1000
+_IS_CHECKED = ContextVar("priors_are_checked", default=True)
 
 
 def conflict_threshold(count: int) -> float:
@@ -106,9 +109,23 @@ def _allows_zero(prior: Prior, law: Any, values: Array) -> Array:
     return np.asarray((prior.lower == 0) & (law.logpdf(values) >= prior.logp_at_centre - 1))
 
 
-def as_attributes(findings: Iterable[Finding]) -> dict[str, float | str]:
-    """Findings as text that a fit carries, so that they can be read without its model."""
-    return {_ATTRIBUTE: json.dumps([[finding.problem, finding.advice] for finding in findings])}
+@contextmanager
+def priors_unchecked() -> Iterator[None]:
+    """For many small fits of data that were drawn from the prior, and so cannot contradict it."""
+    token = _IS_CHECKED.set(False)
+    try:
+        yield
+    finally:
+        _IS_CHECKED.reset(token)
+
+
+def as_attributes(
+    check: Callable[[xr.Dataset], Iterable[Finding]], posterior: xr.Dataset
+) -> dict[str, float | str]:
+    """The findings of `check` as text that a fit carries, so that reading them needs no model."""
+    if not _IS_CHECKED.get():
+        return {}
+    return {_ATTRIBUTE: json.dumps([[found.problem, found.advice] for found in check(posterior)])}
 
 
 def from_attributes(attrs: Mapping[Any, Any]) -> list[Finding] | None:

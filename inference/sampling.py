@@ -158,7 +158,7 @@ def sample(
     if is_current and not (is_users and set(posterior_names(model)) - set(result.posterior)):
         engine = ENGINES[model.spec.family](model.spec)
         posterior = engine.stored(tree["posterior"].to_dataset())
-        recorded = as_attributes(engine.prior_findings(posterior))
+        recorded = as_attributes(engine.prior_findings, posterior)
         tree["posterior"] = posterior.assign_attrs(engine.measure(posterior) | recorded)
     if wanted:
         groups = log_densities(model, tree["posterior"].to_dataset(), wanted)

@@ -103,7 +103,7 @@ def test_a_report_shows_the_prior_finding_also_after_saving(tmp_path):
     fit = quiet(model, cores=1)
     assert "The checks found no problem" in bz.report(tmp_path / "a.html", model, fit).read_text()
     finding = Finding("prior", "The data put theta < 0.1.", "Pass a wider prior.")
-    fit.posterior.attrs.update(as_attributes([finding]))
+    fit.posterior.attrs.update(as_attributes(lambda _: [finding], fit.posterior))
     page = bz.report(tmp_path / "b.html", *bz.load(bz.save(tmp_path / "fit.nc", model, fit)))
     assert '"warning">The data put theta &lt; 0.1. Pass a wider prior.</p>' in page.read_text()
     assert "Read these draws with care" in page.read_text()

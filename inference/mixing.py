@@ -12,11 +12,12 @@ from bayeszoo.models import Array
 
 from .chains import RESEED, TRANSPOSE, copied_chains, in_separate_modes, is_transposed
 from .errors import Finding
-from .results import SAMPLE_DIMS, evenly
+from .results import SAMPLE_DIMS, evenly, evenly
 
 LEAST_ESS = 400
 _MOST_R_HAT = 1.01
 _LEAST_DRAWS = 8
+_MOST_LABELS = 40  # Of each dimension, when a summary is searched for a row to name.
 # A fault of layout or seed touches whole variables, so a few elements of each will show it.
 _ELEMENTS_SEARCHED = 3
 _FAR_BETTER = 10.0  # in log likelihood
@@ -85,7 +86,10 @@ def mixing_findings(
     def shown() -> tuple[list[_Worst], list[_Worst]]:
         if summarised is None:
             return r_hats, sizes
-        return _measure(summarised().isel(chain=distinct))
+        rows = summarised()
+        sizes_of = {dim: size for dim, size in rows.sizes.items() if dim not in SAMPLE_DIMS}
+        some = {dim: evenly(size, _MOST_LABELS) for dim, size in sizes_of.items() if size}
+        return _measure(rows.isel(some).isel(chain=distinct))
 
     if r_hats and r_hats[0].measure > _MOST_R_HAT:
         worst = _visible(r_hats[0], shown()[0], lambda r_hat: r_hat > _MOST_R_HAT)

@@ -157,7 +157,7 @@ class Prior:
 
 def show_numbers(values: Any) -> str:
     flat = np.ravel(values)
-    if (flat == flat[0]).all():
+    if f"{flat.min():.4g}" == f"{flat.max():.4g}":
         return f"{flat[0]:.4g}"
     return f"[{', '.join(f'{value:.4g}' for value in flat[:6])}{', ...' if flat.size > 6 else ''}]"
 

@@ -51,8 +51,7 @@ def base_findings(
     def partitions(draws: xr.Dataset) -> Iterator[Array]:
         rng = np.random.default_rng(0)
         for draw in _some_draws(draws):
-            bounds = memberships(draw)[is_whole].cumsum(axis=1)[:, :-1]
-            yield (bounds < rng.random((len(bounds), 1))).sum(axis=1)
+            yield _drawn_labels(memberships(draw), is_whole, rng)
 
     draws = min(_DRAWS, posterior.sizes["chain"] * posterior.sizes["draw"])
     tests = (check.distortion, merger, check.blurring)
@@ -63,6 +62,16 @@ def base_findings(
             if words := next(named, None):
                 yield Finding("prior", *words)
                 return
+
+
+def _drawn_labels(chances: Array, is_whole: Array, rng: np.random.Generator) -> Array:
+    """A column at a time, since a copy of the (row, component) chances would be large."""
+    left = rng.random(int(is_whole.sum()))
+    labels = np.zeros(len(left), dtype=int)
+    for column in chances.T[:-1]:
+        left -= column[is_whole]
+        labels += left > 0
+    return labels
 
 
 def _agreed(verdicts: Iterator[Any], dissent: int) -> bool:

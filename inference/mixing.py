@@ -12,7 +12,7 @@ from bayeszoo.models import Array
 
 from .chains import RESEED, TRANSPOSE, copied_chains, in_separate_modes, is_transposed
 from .errors import Finding
-from .results import SAMPLE_DIMS, evenly, evenly
+from .results import SAMPLE_DIMS, evenly
 
 LEAST_ESS = 400
 _MOST_R_HAT = 1.01

@@ -12,7 +12,7 @@ from bayeszoo.models import Array
 
 from .chains import RESEED, TRANSPOSE, copied_chains, in_separate_modes, is_transposed
 from .errors import Finding
-from .results import SAMPLE_DIMS, evenly
+from .results import SAMPLE_DIMS, element_name, evenly
 
 LEAST_ESS = 400
 _MOST_R_HAT = 1.01
@@ -155,7 +155,7 @@ def _measure(draws: xr.Dataset) -> tuple[list[_Worst], list[_Worst]]:
             continue
         r_hat, ess = _r_hat_and_ess(values[moving], is_continuous=variable.dtype.kind == "f")
         for found, measures, at in ((r_hats, r_hat, r_hat.argmax()), (sizes, ess, ess.argmin())):
-            label = _label(variable, moving[at])
+            label = element_name(draws, str(name), int(moving[at]))
             found.append(_Worst(str(name), label, float(measures[at]), values[moving[at]]))
     return sorted(r_hats, key=lambda w: -w.measure), sorted(sizes, key=lambda w: w.measure)
 
@@ -171,14 +171,6 @@ def _r_hat_and_ess(values: Array, *, is_continuous: bool) -> tuple[Array, Array]
             values = values[:, 0, : 2 * half].reshape(-1, 2, half)
         r_hat = array_stats.rhat(values, method="rank")
     return np.fmax(r_hat, 1.0), np.fmin(ess, np.inf)
-
-
-def _label(variable: xr.DataArray, element: int) -> str:
-    """As a summary names its rows."""
-    dims = [dim for dim in variable.dims if dim not in SAMPLE_DIMS]
-    position = np.unravel_index(element, [variable.sizes[dim] for dim in dims])
-    labels = [str(variable[dim].values[i]) for dim, i in zip(dims, position, strict=True)]
-    return f"{variable.name}[{', '.join(labels)}]" if labels else str(variable.name)
 
 
 def _visible(

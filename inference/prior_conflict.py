@@ -13,7 +13,7 @@ from scipy import special
 from bayeszoo.models import Array, Prior
 
 from .errors import Finding
-from .results import SAMPLE_DIMS, evenly
+from .results import SAMPLE_DIMS, element_name, evenly
 
 _ATTRIBUTE = "prior_findings"
 _FALSE_ALARMS = 0.003  # For each variable, when its prior is right.
@@ -38,23 +38,12 @@ def pooled_draws(posterior: xr.Dataset, name: str, most: int = _MOST_DRAWS) -> A
     return np.asarray(values[evenly(len(values), most)], float)
 
 
-def element_name(posterior: xr.Dataset, name: str, position: int) -> str:
-    """The row of `bz.summary` for a variable's element, given by its flat position."""
-    dims = [dim for dim in posterior[name].dims if dim not in SAMPLE_DIMS]
-    indexes = np.unravel_index(position, [posterior.sizes[dim] for dim in dims])
-    labels = [str(posterior[dim].values[i]) for dim, i in zip(dims, indexes, strict=True)]
-    return f"{name}[{', '.join(labels)}]" if labels else name
-
-
-def scalar_conflicts(
-    posterior: xr.Dataset, priors: Mapping[str, Prior], arguments: Mapping[str, str] | None = None
-) -> Iterator[Finding]:
+def scalar_conflicts(posterior: xr.Dataset, priors: Mapping[str, Prior]) -> Iterator[Finding]:
     """A finding for each variable that the data push into its prior's tail.
 
     On the scale where the prior is N(0, 1), let the posterior have mean m and variance v. Dividing
     one Gaussian by the other puts the data alone at m / (1 − v), which is m / √(1 − v) sds from
-    what the prior predicts (Box, 1980). `arguments` names the factory's argument for a variable,
-    where the two differ.
+    what the prior predicts (Box, 1980).
     """
     for name, prior in priors.items():
         if prior.is_fixed or prior.is_improper or name not in posterior:
@@ -87,14 +76,14 @@ def scalar_conflicts(
             f"The data contradict the prior {prior.describe(name)}. Alone they put "
             f"{element_name(posterior, name, worst)} near {alone:.3g} or "
             f"{'higher' if mean.flat[worst] > 0 else 'lower'}, and the fit gives {centre:.3g}.",
-            f"Pass a wider prior as {(arguments or {}).get(name, name)}, such as {wider}.",
+            f"Pass a wider prior as {name}, such as {wider}.",
         )
 
 
 def _normal_scores(prior: Prior, law: Any, values: Array) -> Array:
     """Φ⁻¹(F(values)). A family that only PyMC can evaluate is taken as normal or log-normal."""
     if law is None:
-        logs = np.log(values / prior.centre) / np.arcsinh(prior.spread / prior.centre)
+        logs = np.log(values / prior.centre) / prior.log_spread
         plain = (values - prior.centre) / prior.spread
         return np.asarray(np.where(prior.lower == 0, logs, plain))
     below, above = law.cdf(values), law.sf(values)

@@ -116,6 +116,14 @@ def arrays_of(draws: xr.Dataset, *names: str) -> list[Array]:
     return [np.asarray(draws[name].transpose(*SAMPLE_DIMS, ...), float) for name in names]
 
 
+def element_name(posterior: xr.Dataset, name: str, position: int) -> str:
+    """The row of `bz.summary` for a variable's element, given by its flat position."""
+    dims = [dim for dim in posterior[name].dims if dim not in SAMPLE_DIMS]
+    indexes = np.unravel_index(position, [posterior.sizes[dim] for dim in dims])
+    labels = [str(posterior[dim].values[i]) for dim, i in zip(dims, indexes, strict=True)]
+    return f"{name}[{', '.join(labels)}]" if labels else name
+
+
 def evenly(total: int, most: int) -> Array:
     """Up to `most` distinct positions below `total`, from the first to the last."""
     return np.unique(np.linspace(0, total - 1, most, dtype=int))

@@ -124,8 +124,7 @@ class Prior:
     def draw(self, rng: Generator, count: int) -> Array:
         """(count, *shape) draws from a proper prior that is not fixed."""
         if self.dist is None:
-            law = _FAMILIES[self.family][1](**self.params)
-            return np.asarray(law.rvs((count, *self.centre.shape), random_state=rng))
+            return np.asarray(self.law.rvs((count, *self.centre.shape), random_state=rng))
         many = change_dist_size(self.dist, count, expand=True)
         return np.asarray(pm.draw(many, random_seed=rng, mode="FAST_COMPILE"))
 
@@ -135,7 +134,7 @@ class Prior:
             return self.centre[None], np.ones(1)
         scores = np.linspace(-5, 5, 81)
         if self.dist is None:
-            values = _FAMILIES[self.family][1](**self.params).ppf(special.ndtr(scores))
+            values = self.law.ppf(special.ndtr(scores))
         else:
             values = np.quantile(self.draw(np.random.default_rng(0), 50_000), special.ndtr(scores))
         return values, special.softmax(-(scores**2) / 2)
@@ -145,6 +144,11 @@ class Prior:
         """The same distribution in SciPy, or None if it is fixed, flat or known only to PyMC."""
         is_known = self.dist is None and self.family in _FAMILIES
         return _FAMILIES[self.family][1](**self.params) if is_known else None
+
+    @property
+    def log_spread(self) -> Array:
+        """The sd of a positive parameter's log, if its prior is taken to be log-normal."""
+        return np.asarray(np.arcsinh(self.spread / self.centre))
 
     def describe(self, name: str) -> str:
         if self.is_fixed:

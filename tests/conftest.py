@@ -74,6 +74,24 @@ def reference_case():
 
 
 @pytest.fixture
+def run_on(tmp_path, monkeypatch):
+    """Run a command in an empty folder, on a data.csv with this text or these bytes."""
+    from click.testing import CliRunner
+
+    from bayeszoo.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(command, content):
+        (tmp_path / "data.csv").write_bytes(
+            content.encode() if isinstance(content, str) else content
+        )
+        return CliRunner().invoke(main, command.split() if isinstance(command, str) else command)
+
+    return invoke
+
+
+@pytest.fixture
 def report_repeat(request):
     """Call it with the reason when a "disagree" is given a second run, so that the run says so."""
     return lambda reason: request.node.user_properties.append(("repeated", reason))

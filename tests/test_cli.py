@@ -35,16 +35,8 @@ FIT = "fit linear_regression data.csv --target y --seed 1 --draws 20 --json"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(command, content=CLEAN):
-        (tmp_path / "data.csv").write_bytes(
-            content.encode() if isinstance(content, str) else content
-        )
-        return CliRunner().invoke(main, command.split())
-
-    return invoke
+def run(run_on):
+    return lambda command, content=CLEAN: run_on(command, content)
 
 
 def assert_refused(result, *words):

@@ -7,12 +7,10 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayeszoo as bz
-from bayeszoo.cli import main
 from bayeszoo.commands.cells import typed
 from bayeszoo.commands.reading import read_cells
 from bayeszoo.commands.source import Source
@@ -32,14 +30,8 @@ FIT = "fit linear_regression data.csv --target y --seed 1 --draws 20 --json"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(command, content=CLEAN):
-        (tmp_path / "data.csv").write_text(content, "utf-8")
-        return CliRunner().invoke(main, command.split() if isinstance(command, str) else command)
-
-    return invoke
+def run(run_on):
+    return lambda command, content=CLEAN: run_on(command, content)
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ def tail_depths(hyper: Hyperparameters, values: Array) -> Array:
         if (law := prior.law) is not None:
             depth = -special.ndtri_exp(np.minimum(law.logcdf(x), law.logsf(x)))
         elif (prior.lower >= 0).all():
-            depth = np.log(x / prior.centre) / np.arcsinh(prior.spread / prior.centre)
+            depth = np.log(x / prior.centre) / prior.log_spread
         else:
             depth = (x - prior.centre) / prior.spread
         depth = np.where((x < prior.lower) | (x > prior.upper), np.inf, depth)

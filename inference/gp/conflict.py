@@ -8,7 +8,8 @@ import xarray as xr
 from bayeszoo.models import Array
 
 from ..errors import Finding
-from ..prior_conflict import element_name, scalar_conflicts
+from ..prior_conflict import scalar_conflicts
+from ..results import element_name
 from .alternatives import TAIL, TailSearch, feature_scales, function_sizes, tail_depths
 from .hyperparameters import Hyperparameters
 

@@ -13,8 +13,8 @@ from scipy.stats import lognorm
 from bayeszoo.models import Array, Components, Prior
 
 from ..errors import Finding
-from ..prior_conflict import element_name, pooled_draws, scalar_conflicts
-from ..results import evenly
+from ..prior_conflict import pooled_draws, scalar_conflicts
+from ..results import element_name, evenly
 
 _DRAWS, _EM_ROUNDS = 5, 20
 _FEW_ROWS = 10  # A component with fewer is not judged, and is free to take a group.
@@ -89,7 +89,7 @@ def hyperprior_findings(posterior: xr.Dataset, priors: Mapping[str, Prior]) -> I
         if not any(scalar_conflicts(posterior, {name: prior})):
             continue
         value, law = np.median(pooled_draws(posterior, name)), prior.law
-        law = law or lognorm(np.arcsinh(prior.spread / prior.centre), 0, prior.centre)
+        law = law or lognorm(prior.log_spread, 0, prior.centre)
         if min(law.cdf(value), law.sf(value)) < _TAIL:
             side = "higher" if value > prior.centre else "lower"
             yield Finding(

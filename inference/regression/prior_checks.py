@@ -13,10 +13,10 @@ from ..prior_conflict import (
     FLAGRANT,
     LEAST_PULL,
     conflict_threshold,
-    element_name,
     pooled_draws,
     scalar_conflicts,
 )
+from ..results import element_name
 from .coefficients import Coefficients
 
 # A penalty is meant to shrink. It is doubted only if it leaves less than this share of a clear

@@ -64,7 +64,7 @@ class Scales:
         if prior.is_fixed or len(gain) >= rows or spec.has_prior_conflict:
             return
         scores = np.linspace(-8, 8, 65)
-        shrinkage = prior.centre * np.exp(scores * np.arcsinh(prior.spread / prior.centre))
+        shrinkage = prior.centre * np.exp(scores * prior.log_spread)
         ridge = shrinkage if spec.penalty.kind == "ridge" else shrinkage**2 / 2
         inflation = 1 + gain**2 / ridge[:, None]
         squares = rss + np.sum(projection**2 / inflation, axis=1)

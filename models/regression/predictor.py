@@ -111,8 +111,8 @@ class LinearPredictor:
         return np.asarray((self.design - self.x_mean) / self.x_scale)
 
     def _check_columns(self, found: Collinearity) -> None:
-        Z, names = self.standardised, self.expansion.features
-        if found.rank == Z.shape[1]:
+        names = self.expansion.features
+        if found.rank == len(names):
             return
         if self.beta.is_improper:
             raise DataError(
@@ -120,7 +120,7 @@ class LinearPredictor:
                 "more features than rows. A flat prior on beta then gives no posterior: use a "
                 "proper one, or leave the redundant features out."
             )
-        constant = [name for name, z in zip(names, Z.T, strict=True) if not z.any()]
+        constant = [name for name, z in zip(names, self.standardised.T, strict=True) if not z.any()]
         if constant:
             warn_about_data(
                 f"Feature {', '.join(map(repr, constant[:5]))} is constant, so the data say "

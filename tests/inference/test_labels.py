@@ -1,7 +1,6 @@
 """Labels of any type serve as classes, groups, times and categories, from the fit to the file."""
 
 import datetime
-import json
 from decimal import Decimal
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import xarray as xr
 import bayeszoo as bz
 from bayeszoo import models
 from oracles import quiet
+from released_files import assert_opens_as_recorded
 from zoo import wavy
 
 pytestmark = pytest.mark.both_stacks
@@ -72,13 +72,7 @@ def test_labels_pass_through_summaries_plots_and_files(role, kind, tmp_path):
 def test_awkward_files_of_the_first_release_open(name):
     """That release wrote these from nine rows. It could not itself open those with plain dates."""
     path = Path(__file__).parents[1] / "saved" / "v1" / "awkward" / f"{name}.nc"
-    (model, fit), expected = bz.load(path), json.loads(path.with_suffix(".json").read_text())
-    assert model.spec.describe() == expected["priors"]
-    sums = {name: float(values.sum()) for name, values in fit.posterior.data_vars.items()}
-    assert sums == pytest.approx(expected["posterior"])
-    found = bz.predict(model, fit)
-    for variable, value in expected["predictions"].items():
-        assert float(np.square(found[variable]).sum()) == pytest.approx(value)
+    _, found = assert_opens_as_recorded(path)
     for dim in {"group", "class"} & set(found.dims):
         assert found.indexes[dim][1].date() == datetime.date(2020, 7, 1)
 

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import bayeszoo as bz
 from bayeszoo.inference import ENGINES, to_tree
 from oracles import quiet
+from released_files import assert_opens_as_recorded
 from zoo import diabetes, wavy
 
 pytestmark = pytest.mark.both_stacks
@@ -41,13 +42,7 @@ def test_files_of_every_released_format_open(family):
     paths = list(SAVED.glob(f"v*/{family}.nc"))
     assert paths, "run python tests/saved/make.py"
     for path in paths:
-        (model, fit), expected = bz.load(path), json.loads(path.with_suffix(".json").read_text())
-        assert model.spec.describe() == expected["priors"]
-        sums = {name: float(values.sum()) for name, values in fit.posterior.data_vars.items()}
-        assert sums == pytest.approx(expected["posterior"])
-        found = bz.predict(model, fit)
-        for name, value in expected["predictions"].items():
-            assert float(np.square(found[name]).sum()) == pytest.approx(value)
+        model, _ = assert_opens_as_recorded(path)
         assert quiet(model, draws=2, tune=2, chains=1).posterior.sizes["draw"] == 2
 
 

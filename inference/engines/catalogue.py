@@ -36,6 +36,7 @@ from .mixtures.discriminant import DiscriminantEngine
 from .mixtures.engines import FiniteMixtureEngine, StickBreakingEngine
 from .mixtures.random_measure import ProcessEngine
 from .regression.engine import RegressionEngine
+from .regression.glm_engine import GLMEngine
 from .regression.sparse.engine import SparseEngine
 from .structured.engines import GroupedEngine, TimedEngine
 from .structured.sequences import InfiniteMarkovEngine, MarkovEngine
@@ -58,7 +59,7 @@ ZOO = {
         Entry(ridge_regression, LinearSpec, RegressionEngine),
         Entry(lasso_regression, LinearSpec, RegressionEngine),
         Entry(logistic_regression, LogisticSpec, RegressionEngine),
-        Entry(glm, GLMSpec, RegressionEngine),
+        Entry(glm, GLMSpec, GLMEngine),
         Entry(sparse_regression, SparseSpec, SparseEngine),
         Entry(gmm, MixtureSpec, FiniteMixtureEngine),
         Entry(dpmm, MixtureSpec, StickBreakingEngine),

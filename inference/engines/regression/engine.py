@@ -1,6 +1,6 @@
 """Picks the sampler for any regression, and predicts from its fit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +8,13 @@ import numpy as np
 import xarray as xr
 from numpy.random import Generator
 
+from bayeszoo.models.arrays import Array
 from bayeszoo.models.priors import Prior
-from bayeszoo.models.regression.glm.spec import GLMSpec
 from bayeszoo.models.regression.linear import LinearSpec
 from bayeszoo.models.regression.logistic import LogisticSpec
 from bayeszoo.models.regression.spec import Regression
 
-from ...chains.kernel import Kernel
+from ...chains.kernel import Kernel, Trace
 from ...chains.results import predictions, require_room_to_predict
 from ...errors import Finding
 from ...general.density import Density
@@ -24,7 +24,6 @@ from .density import RegressionDensity
 from .families.categorical import CategoricalFamily
 from .families.gaussian import GaussianFamily
 from .gibbs import GibbsKernel
-from .glm_checks import glm_findings
 from .joint_density import JointDensity
 from .logistic_series import BernoulliDensity
 from .near_gaussian import has_enough_rows, is_near_gaussian
@@ -87,14 +86,22 @@ class RegressionEngine(Engine[Regression]):
             return linear_findings(self.spec, posterior)
         if isinstance(self.spec, LogisticSpec):
             return logistic_findings(self.spec, posterior)
-        if isinstance(self.spec, GLMSpec):
-            return glm_findings(self.spec, self.assembly, posterior)
         return super().prior_findings(posterior)
 
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
+        return self._predict_at(posterior, *self.spec.table.rows_to_predict(X), rng)
+
+    def _predict_at(
+        self,
+        posterior: xr.Dataset,
+        rows: Array,
+        labels: Array,
+        rng: Generator,
+        others: Callable[[Trace], Array | float] = lambda draws: 0.0,
+    ) -> xr.Dataset:
+        """At coded rows. `others` gives the rest of η, from a few (draw, ...) draws."""
         assembly, table = self.assembly, self.spec.table
         classes = table.classes if self.spec.task == "classification" else ()
-        rows, labels = table.rows_to_predict(X)
         known = self.spec.known_at(rows, labels)
         family = assembly.family_at(len(rows), known)
         lead = (posterior.sizes["chain"], posterior.sizes["draw"])
@@ -110,6 +117,8 @@ class RegressionEngine(Engine[Regression]):
         step = max(1, count // 100)
         for part in (slice(start, start + step) for start in range(0, count, step)):
             eta = offset + np.tensordot(coefficients[part], design.T, 1)
+            chosen = np.unravel_index(range(count)[part], lead)
+            eta += others({name: values[chosen] for name, values in draws.items()})
             found = family.mean(eta, scales[:, part])
             mean[part] = found if found.ndim == mean.ndim else np.stack([1 - found, found], axis=-1)
             if not classes:

@@ -12,7 +12,6 @@ from bayeszoo.models.arrays import Array
 from bayeszoo.models.regression.glm.slopes import element_of
 from bayeszoo.models.regression.glm.spec import GLMSpec
 
-from ...chains.kernel import Trace
 from ...chains.results import SAMPLE_DIMS
 from ...errors import Finding
 from ..prior_conflict import (
@@ -40,11 +39,18 @@ def glm_findings(spec: GLMSpec, assembly: Assembly, posterior: xr.Dataset) -> It
     arguments = spec, assembly, means, np.median(scales, axis=0)
     found = list(_conflicts(*arguments, 1)) and list(_conflicts(*arguments, _NEWTON_STEPS))
     # A coefficient in the wrong place inflates the noise, through no fault of the noise's prior.
-    yield from found or _parameter_conflicts(spec, assembly.scales.to_draws(scales), posterior)
+    yield from found or parameter_conflicts(spec, assembly, posterior)
 
 
-def _parameter_conflicts(spec: GLMSpec, draws: Trace, posterior: xr.Dataset) -> Iterator[Finding]:
-    """`draws` are those of the family's parameters, with cutpoints measured as in their prior."""
+def parameter_conflicts(
+    spec: GLMSpec, assembly: Assembly, posterior: xr.Dataset
+) -> Iterator[Finding]:
+    """Of the family's parameters, with cutpoints measured as in their prior."""
+    if not assembly.scales.learned:
+        return
+    names = [name for name in ("beta", *assembly.scales.learned) if name in posterior]
+    pooled = {name: pooled_draws(posterior, name) for name in names}
+    draws = assembly.scales.to_draws(assembly.scales_from(pooled, (len(pooled[names[0]]),)))
     priors, y_scale = dict(spec.likelihood.parameters), spec.predictor.y_scale
     if "nu" in priors and "sigma" in draws and np.median(draws["sigma"]) < _COLLAPSED * y_scale:
         yield Finding(

@@ -10,8 +10,9 @@ from bayeszoo.models.data.intake import Table
 
 
 class Family(Protocol):
-    """A `NamedTuple` of the observed response. `value`, `slope` and `augment` are compiled.
+    """A `NamedTuple` of the observed response.
 
+    `value`, `row_values`, `slope` and `augment` are compiled.
     The linear predictor `eta` is (outcome, row). `parameters[k]` is the k-th of the family's own
     parameters, in the order in which the model lists them. `mean`, `draw` and `pointwise` take any
     leading axes on `eta`, against which `parameters[k]` broadcasts. Each row's log likelihood,
@@ -28,6 +29,9 @@ class Family(Protocol):
 
     def value(self, eta: Array, parameters: Array) -> float:
         """The log likelihood, up to a constant that depends on neither argument."""
+
+    def row_values(self, eta: Array, parameters: Array, out: Array) -> None:
+        """Fill (row,) `out` with each row's log likelihood, less any terms that are free of η."""
 
     def slope(self, eta: Array, parameters: Array, out: Array) -> None:
         """Fill (outcome, row) `out` with the derivative of `value` in η."""

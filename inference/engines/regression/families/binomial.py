@@ -53,6 +53,20 @@ class BinomialFamily(NamedTuple):
         return total
 
     @vectorised_leaf
+    def row_values(self, eta: Array, parameters: Array, out: Array) -> None:
+        """The terms of `value`, as (row,)."""
+        if not self.is_probit:
+            for i in range(len(self.y)):
+                x = eta[0, i]
+                out[i] = self.weights[i] * (self.y[i] * x - self.trials[i] * softplus(x))
+            return
+        for i in range(len(self.y)):
+            success, failure = log_normal_tails(eta[0, i])
+            out[i] = self.weights[i] * (
+                self.y[i] * success + (self.trials[i] - self.y[i]) * failure
+            )
+
+    @vectorised_leaf
     def slope(self, eta: Array, parameters: Array, out: Array) -> None:
         """out = weights [y F′(η) / F(η) − (trials − y) F′(η) / F(−η)], as (1, row)."""
         if not self.is_probit:

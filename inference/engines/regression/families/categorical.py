@@ -109,6 +109,16 @@ class CategoricalFamily(NamedTuple):
         return inner(self.indicators, eta) - _weighted_log_normaliser(eta, self.weights)
 
     @vectorised
+    def row_values(self, eta: Array, parameters: Array, out: Array) -> None:
+        """The terms of `value`, as (row,)."""
+        top, sums = _shifted_sums(eta)
+        for i in range(len(out)):
+            out[i] = -self.weights[i] * (top[i] + log1p_nonnegative(max(sums[i] - 1, 0.0)))
+        for c in range(len(eta)):
+            for i in range(len(out)):
+                out[i] += self.indicators[c, i] * eta[c, i]
+
+    @vectorised
     def slope(self, eta: Array, parameters: Array, out: Array) -> None:
         """out = the indicators less their weighted probabilities, as (outcome, row)."""
         top, sums = _shifted_sums(eta)

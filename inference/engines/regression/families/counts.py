@@ -54,6 +54,13 @@ class PoissonFamily(NamedTuple):
         return total
 
     @vectorised_leaf
+    def row_values(self, eta: Array, parameters: Array, out: Array) -> None:
+        """The terms of `value`, as (row,)."""
+        for i in range(len(self.y)):
+            y, r = self.y[i], eta[0, i] - self.log_y[i]
+            out[i] = self.weights[i] * (y * (1 + r) - max(y, 1.0) * exp_clipped(r))
+
+    @vectorised_leaf
     def slope(self, eta: Array, parameters: Array, out: Array) -> None:
         """out = weights (y − exp η), as (1, row)."""
         for i in range(len(self.y)):
@@ -111,6 +118,16 @@ class NegativeBinomialFamily(NamedTuple):
                 ways = log_rising(alpha, y) + y * log_alpha - math.lgamma(y + 1)
             total += self.tallies[k] * ways
         return total
+
+    @vectorised_leaf
+    def row_values(self, eta: Array, parameters: Array, out: Array) -> None:
+        """out = weights [y log p + α log(1 − p)], as (row,)."""
+        alpha, log_alpha = parameters[0], np.log(parameters[0])
+        for i in range(len(self.y)):
+            log_odds = eta[0, i] - log_alpha
+            linear = self.y[i] * min(log_odds, 0.0) - alpha * max(log_odds, 0.0)
+            bend = log1p_nonnegative(exp_nonpositive(-abs(log_odds)))
+            out[i] = self.weights[i] * (linear - (alpha + self.y[i]) * bend)
 
     @vectorised_leaf
     def slope(self, eta: Array, parameters: Array, out: Array) -> None:

@@ -43,6 +43,13 @@ class GammaFamily(NamedTuple):
         return k * total + rows * (0.5 * math.log(k / (2 * math.pi)) - 1 / (12 * k))
 
     @vectorised_leaf
+    def row_values(self, eta: Array, parameters: Array, out: Array) -> None:
+        """out = weights k (1 + r − exp r), as (row,)."""
+        for i in range(len(self.log_y)):
+            r = self.log_y[i] - eta[0, i]
+            out[i] = self.weights[i] * parameters[0] * (1 + r - exp_clipped(r))
+
+    @vectorised_leaf
     def slope(self, eta: Array, parameters: Array, out: Array) -> None:
         """out = weights k (y / exp η − 1), as (1, row)."""
         for i in range(len(self.log_y)):

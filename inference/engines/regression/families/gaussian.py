@@ -38,6 +38,12 @@ class GaussianFamily(NamedTuple):
             squares += self.precision[i] * (self.y[i] - eta[0, i]) ** 2
         return -0.5 * squares / sigma**2 - self.rows * np.log(sigma)
 
+    @vectorised_leaf
+    def row_values(self, eta: Array, parameters: Array, out: Array) -> None:
+        """out = −precision (y − η)² / 2 sigma², as (row,)."""
+        for i in range(len(self.y)):
+            out[i] = -0.5 * self.precision[i] * ((self.y[i] - eta[0, i]) / parameters[0]) ** 2
+
     @leaf
     def slope(self, eta: Array, parameters: Array, out: Array) -> None:
         """out = precision (y − η) / sigma², as (1, row)."""

@@ -85,6 +85,17 @@ class OrdinalFamily(NamedTuple):
         return total
 
     @vectorised
+    def row_values(self, eta: Array, parameters: Array, out: Array) -> None:
+        """out = weights log[F(high) − F(low)], or for the logit log[F(high) F(−low)], as (row,)."""
+        low, high = _limits(parameters, len(self.tallies) - 1, self.y, eta)
+        if self.is_probit:
+            for i in range(len(low)):
+                out[i] = self.weights[i] * _log_normal_mass(low[i], high[i])
+        else:
+            for i in range(len(low)):
+                out[i] = -self.weights[i] * (softplus(low[i]) + softplus(-high[i]))
+
+    @vectorised
     def slope(self, eta: Array, parameters: Array, out: Array) -> None:
         """out = weights [F′(low) − F′(high)] / [F(high) − F(low)], as (1, row)."""
         low, high = _limits(parameters, len(self.tallies) - 1, self.y, eta)

@@ -49,6 +49,14 @@ class StudentTFamily(NamedTuple):
         return rows * (log_rising(nu / 2, 0.5) - np.log(sigma)) - 0.5 * (nu + 1) * total
 
     @vectorised_leaf
+    def row_values(self, eta: Array, parameters: Array, out: Array) -> None:
+        """out = −weights ½(nu + 1) log(1 + z² / nu), as (row,)."""
+        sigma, nu = parameters[0], parameters[1]
+        for i in range(len(self.y)):
+            z = (self.y[i] - eta[0, i]) / (sigma * self.se[i])
+            out[i] = -0.5 * (nu + 1) * self.weights[i] * log1p_nonnegative(z * z / nu)
+
+    @vectorised_leaf
     def slope(self, eta: Array, parameters: Array, out: Array) -> None:
         """out = weights (nu + 1) r / (nu sigma² se² + r²), where r = y − η, as (1, row)."""
         sigma, nu = parameters[0], parameters[1]

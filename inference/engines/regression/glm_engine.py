@@ -1,0 +1,63 @@
+"""The engine of `glm`, which adds group terms and smooths to what any regression has."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import xarray as xr
+from numpy.random import Generator
+
+from bayeszoo.models.regression.glm.spec import GLMSpec
+
+from ...chains.kernel import Kernel
+from ...errors import Finding
+from .assembly import Assembly
+from .engine import RegressionEngine
+from .families.gaussian import GaussianFamily
+from .glm_checks import glm_findings
+from .multilevel import quantities
+from .multilevel.checks import multilevel_findings
+from .multilevel.gaussian_kernel import GaussianKernel
+from .multilevel.layout import Layout, fixed_part
+from .multilevel.metropolis_kernel import MetropolisKernel
+from .multilevel.prediction import VaryingPart
+
+
+class GLMEngine(RegressionEngine):
+    """Its `assembly` is that of the fixed part alone."""
+
+    spec: GLMSpec
+
+    @cached_property
+    def assembly(self) -> Assembly:
+        return Assembly(fixed_part(self.spec))
+
+    def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
+        if not self.spec.is_multilevel:
+            return super().kernel(method, rng)
+        plain = self.assembly
+        is_gaussian = isinstance(plain.family, GaussianFamily) and plain.has_gaussian_priors
+        return (GaussianKernel if is_gaussian else MetropolisKernel)(Layout(self.spec, plain), rng)
+
+    def prior_findings(self, posterior: xr.Dataset) -> Iterable[Finding]:
+        check = multilevel_findings if self.spec.is_multilevel else glm_findings
+        return check(self.spec, self.assembly, posterior)
+
+    def predict(
+        self, posterior: xr.Dataset, X: Any, rng: Generator, groups: bool = True
+    ) -> xr.Dataset:
+        if not isinstance(groups, bool):
+            raise TypeError(
+                "groups must be True or False. The rows' groups are read from their own columns."
+            )
+        rows, labels = self.spec.rows_to_predict(X, groups)
+        varying = VaryingPart(self.spec, rows, groups, rng)
+        return self._predict_at(posterior, rows, labels, rng, varying)
+
+    @classmethod
+    def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:
+        return quantities.distinct(draws)
+
+    @classmethod
+    def reported(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:
+        return quantities.without_effects(quantities.distinct(draws))

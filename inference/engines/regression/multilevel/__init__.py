@@ -1,0 +1,1 @@
+"""Collapsed Gibbs sampling for regressions with group terms and smooths."""

@@ -1,0 +1,48 @@
+"""The sampler of multilevel models with Gaussian noise and Gaussian priors on the coefficients."""
+
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from ..families.gaussian import GaussianFamily
+from .elimination import Factors
+from .gaussian_sweep import MarginalDensity, gaussian_sweeps
+from .kernel import MultilevelKernel, MultilevelState, Step
+from .layout import Layout
+from .transport import Approximation
+
+_PILOT_SWEEPS = (16, 32, 128)
+
+
+class GaussianKernel(MultilevelKernel):
+    """The rows are read once, to make the blocks."""
+
+    def __init__(self, layout: Layout, rng: Generator) -> None:
+        family = layout.plain.family
+        assert isinstance(family, GaussianFamily)
+        super().__init__(layout, family.y)
+        exact = Approximation(family.precision, family.precision * family.y)
+        self.blocks, self.rows = [self.model.build(0, exact)], family.rows
+        position = layout.unbounded(self._first_scales())
+        state = MultilevelState(position, np.zeros((1, layout.size)))
+        self._aim_lines(position[None])
+        self._pilot(state, rng, _PILOT_SWEEPS)
+        self.position = state.position
+
+    def _steps(self, state: MultilevelState, rng: Generator) -> list[tuple[int, Step]]:
+        given = self.layout.scale_priors, state.position.copy(), self.rows
+        densities = (MarginalDensity(b, Factors.empty(b), *given) for b in self.blocks[0])
+        return [
+            (0, partial(gaussian_sweeps, rng, density, lines, state.position, state.x[0]))
+            for density, lines in zip(densities, self.lines[0], strict=True)
+        ]
+
+    def start(self, rng: Generator, tune: int) -> MultilevelState:
+        """The effects are drawn from their prior, so that R-hat can see slowly mixing ones."""
+        position, x = self._dispersed(self.position, rng), np.zeros((1, self.layout.size))
+        sds = self.layout.bounded(position)
+        for start, levels, terms, sd, *_ in self.layout.sets[0].tolist():
+            effects = rng.standard_normal((terms, levels)) * sds[sd : sd + terms, None]
+            x[0, start : start + effects.size] = effects.ravel()
+        return MultilevelState(position, x)

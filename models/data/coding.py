@@ -11,6 +11,7 @@ import pandas as pd
 from ..arrays import Array
 from ..errors import DataError
 from . import containers, dates, frames
+from .groups import group_codes, tidy_labels
 from .levels import distinct_values, positions_among, warn_of_case
 
 _MOST_LEVELS = 100
@@ -21,6 +22,7 @@ class Column:
     """A quantity, or a set of `levels` with one dummy each but for the first, the reference.
 
     `zone` is the time zone of dates: "" if they had none, and None if that was not recorded.
+    If `is_group`, the levels are held as one column of codes, and a new label gets a new code.
     """
 
     name: str
@@ -28,6 +30,7 @@ class Column:
     has_reference: bool = True
     is_date: bool = False
     zone: str | None = None
+    is_group: bool = False
 
     @classmethod
     def learn(cls, column: pd.Series, *, numeric: bool, has_reference: bool) -> Self:
@@ -50,6 +53,8 @@ class Column:
     def features(self) -> list[str]:
         if self.levels is None:
             return [self.name]
+        if self.is_group:
+            return [f"(code | {self.name})"]
         return [f"{self.name}={level}" for level in self.levels[self.has_reference :]]
 
     def encode(self, column: pd.Series, *, gaps: bool = False) -> Array:
@@ -63,6 +68,8 @@ class Column:
                 raise DataError(f"Column {self.name!r} held {expected} when the model was built.")
             column = column if self.zone is None else dates.in_zone(column, self.zone)
             return frames.as_numbers(column)[:, None]
+        if self.is_group:
+            return group_codes(self.levels, column)[:, None]
         codes = positions_among(self.levels, column)
         if (codes < 0).any():
             first = int(np.argmin(codes))
@@ -90,6 +97,11 @@ class Coding:
     numbers: tuple[str, ...] = ()
 
     @property
+    def names(self) -> list[str]:
+        """Each once, though a column may be both a predictor and a grouping column."""
+        return list(dict.fromkeys(column.name for column in self.columns))
+
+    @property
     def features(self) -> tuple[str, ...]:
         return tuple(feature for column in self.columns for feature in column.features)
 
@@ -108,13 +120,15 @@ class Coding:
     def read(self, X: Any, *, gaps: bool = False) -> tuple[Array, Array]:
         """New rows as a (row, feature) matrix, with their labels, or positions in a MultiIndex."""
         frame = self.frame(X)
-        rows, names = frame.rows, [column.name for column in self.columns]
+        rows, names = frame.rows, self.names
         chosen = rows.iloc[:, self._positions(frame)].set_axis(names, axis="columns")
         labels = np.arange(len(rows)) if rows.index.nlevels > 1 else rows.index.to_numpy()
         are_numbers = all(column.levels is None and not column.is_date for column in self.columns)
         if are_numbers and (wide := frames.wide_matrix(chosen)) is not None:
             return np.array(wide, order="C"), labels
-        tidied = [frames.tidy(column) for _, column in chosen.items()]
+        tidied = [
+            (tidy_labels if c.is_group else frames.tidy)(chosen[c.name]) for c in self.columns
+        ]
         return self.fill(tidied, len(rows), gaps=gaps), labels
 
     def frame(self, X: Any) -> frames.Frame:
@@ -127,7 +141,7 @@ class Coding:
             X = X._asdict()
         if isinstance(X, Mapping) and X and all(map(pd.api.types.is_scalar, X.values())):
             X = [dict(X)]
-        elif X is not None and pd.api.types.is_scalar(X) and len(self.columns) == 1:
+        elif X is not None and pd.api.types.is_scalar(X) and len(self.names) == 1:
             X = [X]
         elif isinstance(X, pd.Series) and not self.columns:
             raise DataError(
@@ -151,7 +165,7 @@ class Coding:
 
     def _positions(self, frame: frames.Frame) -> list[int]:
         """Where each of the model's columns is: by label if both have labels, else by position."""
-        names, width = [column.name for column in self.columns], frame.rows.shape[1]
+        names, width = self.names, frame.rows.shape[1]
         given = {normalize("NFC", label): j for j, label in enumerate(frame.labels)}
         given |= {label: j for j, label in enumerate(frame.labels)}
         is_called_alike = set(frame.labels) == set(names)

@@ -13,6 +13,7 @@ from ..errors import DataError, warn_about_data
 from ..limits import require_room
 from . import containers, frames, row_labels
 from .coding import Coding, Column
+from .groups import group_levels
 from .levels import Labels
 
 Missing = Literal["raise", "drop"]
@@ -130,8 +131,9 @@ def code_columns(
     *,
     first_in_full: bool = False,
     gaps: bool = False,
+    groups: Sequence[pd.Series] = (),
 ) -> Table:
-    """The rows to `keep` of tidy, named columns, as a table with no response."""
+    """The rows to `keep` of tidy, named columns, and then of `groups`, with no response."""
     rows = frozen(np.flatnonzero(keep), np.int64)
 
     def kept(column: pd.Series) -> pd.Series:
@@ -145,12 +147,13 @@ def code_columns(
         )
         for j, column in enumerate(columns)
     ]
+    coders += [Column(c.name, group_levels(kept(c)), False, is_group=True) for c in groups]
     coding = Coding(tuple(coders), True)
     features = pd.Index(coding.features)
     if features.has_duplicates:
         raise DataError(f"Two features would be named {features[features.duplicated()][0]!r}.")
     require_room_for(len(rows), len(features))
-    matrix = coding.fill(map(kept, columns), len(rows), gaps=gaps)
+    matrix = coding.fill(map(kept, [*columns, *groups]), len(rows), gaps=gaps)
     matrix.setflags(write=False)
     return Table(matrix, coding, rows, stored_index=row_labels.store(index))
 

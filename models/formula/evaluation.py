@@ -23,14 +23,15 @@ from . import transforms
 from .syntax import Node
 
 Places = Mapping[str, tuple[Column, int]]
-"""Each raw column, and where its features start in the coded rows."""
+"""Each raw column but those of groups, and where its features start in the coded rows."""
 
 _FUNCTIONS = {"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
 
 
 def places_in(coding: Coding) -> Places:
     starts = np.cumsum([0, *(len(column.features) for column in coding.columns)]).tolist()
-    return {column.name: (column, j) for column, j in zip(coding.columns, starts, strict=False)}
+    pairs = zip(coding.columns, starts, strict=False)
+    return {column.name: (column, j) for column, j in pairs if not column.is_group}
 
 
 def plain_number(value: float) -> float:

@@ -13,8 +13,9 @@ from ..arrays import Array
 from ..data.intake import require_room_for
 from ..errors import DataError
 from .evaluation import Rows
-from .layout import lay_out, margins_of
+from .layout import lay_out, learned_levels, margins_of
 from .parsing import Term
+from .syntax import Node
 from .terms import Outline
 
 _CELLS, _FEWEST_ROWS = 2**21, 2**11  # What is built at a time, which bounds the copies.
@@ -26,7 +27,8 @@ class Formula:
 
     `terms` gives the positions of each term's features. `margins` gives, for each feature, those of
     lower order that it is built on: x:z has x and z, and I(x**2) has x. `inputs` are the raw
-    columns that the terms read, and `offsets` the expressions inside offset().
+    columns that the terms read, and `offsets` the expressions inside offset(). `slopes` holds the
+    left side of each group term, as a formula that shares what this one learned.
     """
 
     text: str
@@ -40,10 +42,13 @@ class Formula:
     rows: Rows = field(repr=False)  # It holds what was learned, and none of the data.
     _spec: ModelSpec | None = field(repr=False)  # None if X starts with the features.
     _offsets: tuple[str, ...] = field(repr=False)  # As code.
+    slopes: tuple["Formula", ...] = field(repr=False)
+    _smoothed: Mapping[Node, str] = field(repr=False)  # Code for each smooth's x and by.
 
     @classmethod
     def build(cls, outline: Outline, rows: Rows) -> Self:
         """Learn what `rows` has not learned yet, and refuse values that are not finite."""
+        smoothed = dict(_smoothed(outline, rows))
         (spec, layout), positions = lay_out(outline, rows), count()
         features = tuple(feature.name for each in layout.values() for feature in each)
         names = [":".join(node.text for node in term) for term in layout]
@@ -52,7 +57,7 @@ class Formula:
                 raise DataError(f"Two {kind} would be named {repeated[0]!r}.")
         require_room_for(len(rows.X), len(features))
         offsets = tuple(map(rows.code, outline.offsets))
-        for code in offsets:
+        for code in (*offsets, *smoothed.values()):
             rows.values(code)
         # A name alone is not enough, since a column may be called log(x).
         coded = [(c.name, name) for c, _ in rows.places.values() for name in c.features]
@@ -70,6 +75,8 @@ class Formula:
             Rows(np.empty((0, 0)), rows.places, rows.learned, steps=rows.steps),
             None if made == coded[: len(made)] else spec,
             offsets,
+            tuple(cls.build(outline.within(bar), rows) for bar in outline.bars),
+            smoothed,
         )
         for _ in formula._blocks(rows.X, rows.labels):
             pass
@@ -96,6 +103,21 @@ class Formula:
             total = sum(map(rows.values, self._offsets), np.zeros(len(X)))
         return rows.require_finite(total, "The sum of the offsets", ())
 
+    def values(self, node: Node, X: Array, labels: Any = None) -> Array:
+        """(row,): a smooth's x, or the positions of its by among `levels_of` it."""
+        return replace(self.rows, X=X, labels=labels).values(self._smoothed[node])
+
+    def levels_of(self, by: Node) -> tuple[Any, ...]:
+        return _held_levels(by, self.rows) or learned_levels(by, self.rows)
+
+    def check(self, X: Array, labels: Any) -> None:
+        """Refuse rows at which any part is undefined, as the log of a negative value is."""
+        for formula in (self, *self.slopes):
+            formula.design(X, labels)
+        for node in self._smoothed:
+            self.values(node, X, labels)
+        self.offset(X, labels)
+
     def column(self, X: Array, name: str) -> Array:
         """(row,): a raw column of numbers."""
         column, start = self.rows.places[name]
@@ -117,6 +139,29 @@ class Formula:
                 columns = [c for term, own in terms if j in own for n in term for c in n.columns]
                 rows.require_finite(block[:, j], self.features[j], columns)
             yield span, block
+
+
+def _smoothed(outline: Outline, rows: Rows) -> Iterator[tuple[Node, str]]:
+    for smooth in outline.smooths:
+        yield smooth.x, rows.code(smooth.x)
+        if (by := smooth.by) is None:
+            continue
+        if levels := _held_levels(by, rows):
+            start = rows.places[by.columns[0]][1]
+            yield by, f"sum([{', '.join(f'{k} * x{start}[{k}]' for k in range(len(levels)))}])"
+        elif by.calls("C"):
+            yield by, rows.code(by)
+        else:
+            raise by.error(
+                f"by must be categories, and {by.text!r} holds numbers. For a curve at each of its "
+                f"values, write by=C({by.text})."
+            )
+
+
+def _held_levels(node: Node, rows: Rows) -> tuple[Any, ...] | None:
+    """The levels of a column, bare or in C(), if the table holds it as categories."""
+    name = _raw((node,))
+    return None if name is None else rows.places[name][0].levels
 
 
 def _raw(term: Term) -> str | None:

@@ -17,7 +17,6 @@ _COMPARISONS = {
 }  # fmt: skip
 _SETTINGS, _HIGHEST_DEGREE = {"poly": "degree", "C": "reference"}, 20
 _ADVICE = {
-    "s": "Smooths such as s(x) are not available yet. poly(x, 3) fits a curve.",
     "cbind": "For counts of successes, name the column of trials with `trials`.",
     "factor": "Write C(x) for categories.",
     "as.factor": "Write C(x) for categories.",
@@ -91,8 +90,13 @@ def read_factor(place: Node, mask: str, spelled: Speller) -> Node:
 
 
 def _check_name(call: Node, name: str, depth: int) -> None:
+    if name == "s":
+        raise call.error(
+            "A smooth must be added on its own, as in y ~ z + s(x). For a curve in each category, "
+            "write s(x, by=g)."
+        )
     if name not in FUNCTIONS:
-        advice = _ADVICE.get(name, f"It has {', '.join(FUNCTIONS)}.")
+        advice = _ADVICE.get(name, f"It has {', '.join(FUNCTIONS)}, s.")
         raise call.error(f"A formula has no function {name!r}. {advice}")
     if depth and name in ("poly", "C", "offset"):
         raise call.error(f"{name}() cannot stand inside another function.")

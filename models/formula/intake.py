@@ -10,6 +10,7 @@ import pandas as pd
 from ..arguments import one_of
 from ..arrays import Array, frozen
 from ..data import dates, frames
+from ..data.groups import tidy_labels
 from ..data.intake import Missing, Table, code_columns, complete_rows
 from ..data.levels import Labels, distinct_values
 from ..errors import DataError
@@ -39,7 +40,8 @@ def read_formula(
 ) -> tuple[Table, Formula, Array | None]:
     """The table, the formula, and the weights of the rows that are kept.
 
-    The table's X holds the raw columns that the right side reads, and then `trials` and `se`.
+    The table's X holds the raw columns that the right side reads, then `trials` and `se`, and last
+    the codes of the grouping columns.
     """
     one_of(missing, "missing", "raise", "drop")
     frame = frames.read_frame(data, "data")
@@ -67,13 +69,15 @@ def read_formula(
     if response.kind == "column":
         is_float = pd.api.types.is_float_dtype(columns[response.value].dtype)
         numeric[response.value] = target == "numbers" or is_float
-    keep = complete_rows(list(columns.values()), list(numeric.values()), missing)
+    groups = [tidy_labels(frame.rows[name]) for name in outline.grouping_columns]
+    are_numbers = [False] * len(groups) + list(numeric.values())
+    keep = complete_rows([*groups, *columns.values()], are_numbers, missing)
     index = frame.rows.index
     labels = index if keep.all() else index[keep]
 
-    def coded(names: Sequence[str], in_full: bool = False) -> Table:
+    def coded(names: Sequence[str], **options: Any) -> Table:
         chosen, kinds = [columns[name] for name in names], [numeric[name] for name in names]
-        return code_columns(chosen, kinds, keep, index, first_in_full=in_full)
+        return code_columns(chosen, kinds, keep, index, **options)
 
     given = {role: frozen(frames.as_numbers(columns[name])[keep]) for role, name in roles.items()}
     for role, values in given.items():
@@ -91,7 +95,7 @@ def read_formula(
         y = y.astype(bool) if is_comparison(inner) else _whole_as_integers(y)
     y = y.rename(response.text)
     outcome = frozen(frames.as_numbers(y)) if target == "numbers" else _classes(response, y)
-    table = coded(stored, not outline.has_intercept)
+    table = coded(stored, first_in_full=not outline.has_intercept, groups=groups)
     rows = Rows(table.X, places_in(table.coding), {}, labels, counts)
     table = replace(table, target_name=response.text, target=outcome)
     return table, Formula.build(outline, rows), counts
@@ -140,7 +144,7 @@ def require_valid(role: str, name: str, values: Array, labels: Any = None) -> No
 def _only_categories(outline: Outline, roles: Mapping[str, str]) -> set[str]:
     """Columns that are read only as C(column), which the table can then hold as categories."""
     wrapped, others = set[str](), set(roles.values())
-    for node in (outline.response, *outline.factors, *outline.offsets):
+    for node in (outline.response, *outline.expressions):
         is_wrapped = node.calls("C") and node.parts[0].kind == "column"
         (wrapped if is_wrapped else others).update(node.columns)
     return wrapped - others

@@ -49,7 +49,7 @@ def lay_out(outline: Outline, rows: Rows) -> tuple[ModelSpec, dict[Term, list[Fe
             raise term[-1].error(f"The formula makes more than {_MOST_FEATURES:,} features.")
     # Categories of one level are a column of ones, which does an intercept's work.
     alone = [term[0] for term in terms if len(term) == 1 and factors[term[0]].levels_of]
-    has_ones = outline.has_intercept or (bool(alone) and alone[0] not in sets)
+    has_ones = outline.has_intercept or not terms or (bool(alone) and alone[0] not in sets)
     made = {
         node: types.Factor(code, eval_method="lookup" if code.isidentifier() else "python")
         for node, (code, *_) in factors.items()
@@ -85,12 +85,17 @@ def _factor(node: Node, rows: Rows) -> _Factor:
             return _Factor(code, {f"{code}[{k}]": each for k, each in powers.items()})
         if not node.calls("C"):
             return _Factor(code, {code: Feature(node.text, degree)})
-        spell = bool if is_comparison(inner) else plain_number
-        levels = tuple(map(spell, rows.learned[node]["levels"]))
+        levels = learned_levels(node, rows)
     first = level_position(levels, node.parts[1]) if node.parts[1:] else 0
     code, stem = f"C({code}, {len(levels)}, {first})", inner.text
     features = {f"{code}[{k}]": Feature(f"{stem}={level}", 1) for k, level in enumerate(levels)}
     return _Factor(code, features, inner)
+
+
+def learned_levels(node: Node, rows: Rows) -> tuple[float, ...]:
+    """Those of C() of numbers."""
+    spell = bool if is_comparison(node.parts[0]) else plain_number
+    return tuple(map(spell, rows.learned[node]["levels"]))
 
 
 def _degree(node: Node) -> int:

@@ -37,8 +37,7 @@ def read_factors(right: Node, mask: str, spelled: Speller) -> list[Node]:
         tokens = list(tokenize(mask))
     if bar := next((token for token in tokens if token.token in ("|", "||")), None):
         raise _place(right, bar).error(
-            "Group terms such as (1 | g) are not available yet. C(g) gives each group a "
-            "coefficient of its own."
+            "A group term must be added on its own, in parentheses, as in y ~ x + (1 + x | g)."
         )
     if not tokens or (tokens[-1].kind is Token.Kind.OPERATOR):
         raise replace(right, start=right.stop).error("The formula ends where it needs a column.")

@@ -28,9 +28,11 @@ def read_saved_formula(record: Record, table: Table) -> Formula:
     """The text is held to the same rules as a formula that is typed."""
     dot, places = list(record["dot"]["labels"]), places_in(table.coding)
     require(all(isinstance(name, str) for name in dot), "the formula's columns are not all text")
-    spelling = speller([*dot, *places])
+    groups = [column.name for column in table.coding.columns if column.is_group]
+    spelling = speller([*dot, *places, *groups])
     outline = outline_of(record["text"], lambda node: spelling(node.value) or node.value, dot)
     require(set(outline.columns) <= set(places), "the formula reads a column that the data lack")
+    require(list(outline.grouping_columns) == groups, "the grouping columns are not the formula's")
     nodes = [node for node in _calls(outline) if not _is_coded(node, places)]
     require(len(nodes) == len(record["learned"]), "the formula lacks what it learned, or has more")
     learned = {
@@ -43,8 +45,8 @@ def read_saved_formula(record: Record, table: Table) -> Formula:
 
 
 def _calls(outline: Outline) -> Iterator[Node]:
-    """The calls that may learn, each once, in the order of the terms and then the offsets."""
-    nodes = (node for factor in (*outline.factors, *outline.offsets) for node in factor.walk())
+    """The calls that may learn, each once, in the order of the outline's expressions."""
+    nodes = (node for factor in outline.expressions for node in factor.walk())
     return iter(dict.fromkeys(node for node in nodes if node.calls(*LEARNERS)))
 
 

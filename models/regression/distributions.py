@@ -13,7 +13,7 @@ from scipy import special
 from ..arrays import Array
 
 
-def _applied(kind: Any, function: Any, inputs: Sequence[Any], ndim_supp: int) -> Any:
+def applied(kind: Any, function: Any, inputs: Sequence[Any], ndim_supp: int) -> Any:
     """The random variable function(*inputs), whose density is found by its `kind`."""
     inputs = [pt.as_tensor(value) for value in inputs]
     inner = [value.type() for value in inputs]
@@ -27,7 +27,7 @@ class WeightedRV(SymbolicRandomVariable):  # type: ignore[misc]
 
 
 def weighted(base: Any, weights: Any) -> Any:
-    return _applied(WeightedRV, lambda draws, _: draws.copy(), [base, weights], 0)
+    return applied(WeightedRV, lambda draws, _: draws.copy(), [base, weights], 0)
 
 
 @_logprob.register(WeightedRV)  # type: ignore[untyped-decorator]
@@ -54,7 +54,7 @@ def ordered(base: Any, shift: Any, start: Array, *, is_exchangeable: bool) -> An
     def draw(values: Any, shift: Any, _: Any) -> Any:
         return shift + pt.specify_shape(values.sort() if is_exchangeable else values, len(start))
 
-    return _applied(OrderedRV, draw, [base, shift, start], 1)
+    return applied(OrderedRV, draw, [base, shift, start], 1)
 
 
 @_logprob.register(OrderedRV)  # type: ignore[untyped-decorator]
@@ -81,7 +81,7 @@ def mapped(matrix: Array, inverse: Array, parts: Sequence[Any]) -> Any:
     def draw(matrix: Any, _: Any, *parts: Any) -> Any:
         return pt.concatenate(parts, axis=-1) @ matrix.T
 
-    return _applied(MappedRV, draw, [matrix, inverse, *parts], 1)
+    return applied(MappedRV, draw, [matrix, inverse, *parts], 1)
 
 
 @_logprob.register(MappedRV)  # type: ignore[untyped-decorator]

@@ -66,7 +66,9 @@ class Term(Protocol):
     kind: ClassVar[str]
     """The name under which inference finds its own statement of this term."""
 
-    formula: ClassVar[str]
+    @property
+    def formula(self) -> str:
+        """How it is written in the sum."""
 
     @property
     def priors(self) -> tuple[Prior, ...]:

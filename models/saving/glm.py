@@ -13,7 +13,9 @@ from ..regression.glm.priors import assembled, outcomes_of
 from ..regression.glm.responses import FAMILIES, require_support, require_usable
 from ..regression.glm.slopes import Group, Slopes
 from ..regression.glm.spec import GLMSpec, known_columns
+from ..regression.multilevel.priors import information_of
 from ..regression.predictor import LinearPredictor
+from .multilevel import read_multilevel, write_multilevel
 from .values import Record, prior_at, read_array, require
 
 
@@ -35,7 +37,9 @@ def write_glm(spec: GLMSpec) -> Record:
         "beta": groups,
         "shares": slopes.shares,
         "fixed": {"features": list(spec.columns.fixed), "beta": spec.columns.values},
-    } | spec.likelihood.parameters
+        **spec.likelihood.parameters,
+        **write_multilevel(spec),
+    }
 
 
 def response_of_glm(record: Record) -> str:
@@ -50,7 +54,8 @@ def read_glm(record: Record, table: Table) -> GLMSpec:
         read_saved_formula(record["formula"], table),
     )
     require(set(roles) <= {"weights", choice.takes}, f"the family {name} has columns of another")
-    require_support(name, table, known_columns(formula, roles, table.X).get("trials"))
+    known = known_columns(formula, roles, table.X)
+    require_support(name, table, known.get("trials"))
     if weights is not None:
         require_valid("weights", roles["weights"], read_array(weights, "weights", table.y.shape))
         require(weights.any(), "the weights are all zero")
@@ -95,4 +100,6 @@ def read_glm(record: Record, table: Table) -> GLMSpec:
         shape = (len(table.classes) - 1,) if key == "cutpoints" else ()
         parameters[key] = prior_at(record, key, shape, positive=key != "cutpoints")
         require_usable(key, parameters[key])
-    return assembled(table, name, link, roles, predictor, slopes, parameters)
+    information = information_of(name, table, known, predictor)
+    terms = list(read_multilevel(record, table, formula, outcomes, information))
+    return assembled(table, name, link, roles, predictor, slopes, parameters, terms)

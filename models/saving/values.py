@@ -65,6 +65,7 @@ def _write_table(table: Table) -> Record:
     columns = [
         {"name": c.name, "levels": c.levels, "has_reference": c.has_reference}
         | {"is_date": c.is_date, "zone": c.zone}
+        | ({"is_group": True} if c.is_group else {})
         for c in table.coding.columns
     ]
     return {
@@ -83,13 +84,22 @@ def _write_table(table: Table) -> Record:
 def read_data(data: Record, response: str | None, *, gaps: bool = False) -> Table:
     """A table whose `response` is "numbers", "classes" or None. With `gaps`, X may hold NaN."""
     columns = tuple(
-        Column(c["name"], c["levels"], bool(c["has_reference"]), bool(c["is_date"]), c["zone"])
+        Column(
+            c["name"], c["levels"], bool(c["has_reference"]), bool(c["is_date"]), c["zone"],
+            bool(c.get("is_group")),
+        )
         for c in data["columns"]
-    )
+    )  # fmt: skip
     coding, X = Coding(columns, data["by_name"], data["column_numbers"]), data["X"]
     target: Array | Labels | None = None
     require(len(X) and (X.size or not columns), "X is empty")
     read_array(np.where(np.isnan(X), 0, X) if gaps else X, "X", (len(X), len(coding.features)))
+    groups = [column for column in columns if column.is_group]
+    for j, column in enumerate(groups, -len(groups)):
+        is_coded = np.array_equal(np.unique(X[:, j]), np.arange(len(column.levels or ())))
+        require(
+            columns[j] is column and is_coded, f"the codes of {column.name} are not its levels'"
+        )
     if response == "numbers":
         target = read_array(data["y"], "y", (len(X),))
     elif response == "classes":

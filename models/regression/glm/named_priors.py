@@ -41,6 +41,7 @@ def read_named_priors(
     everything = {"beta": (0, tuple(range(len(formula.features))))} if formula.features else {}
     known = names | {f"beta[{name}]": place for name, place in names.items()} | everything
     spellings = {_bare(name): name for name in known}
+    bare = {_bare(name): name for name in variables if _bare(name) not in spellings}
     found: dict[str, Any] = {}
     claims: dict[tuple[int, tuple[int, ...]], tuple[str, Any]] = {}
     for key, value in entries.items():
@@ -49,8 +50,10 @@ def read_named_priors(
                 f"The prior named {key!r} is taken for the model's own variable. For the slope of "
                 f"the column {key!r}, name it 'beta[{key}]'."
             )
-        if key in variables:
-            found[key] = value
+        if (own := key if key in (*variables, *known) else bare.get(_bare(key))) in variables:
+            if own in found:
+                raise DataError(f"priors gives {own!r} twice.")
+            found[own] = value
         elif (name := key if key in known else spellings.get(_bare(key))) is None:
             keys = [*variables, *everything, *names]
             listed = ", ".join(map(repr, keys[:_KEYS_SHOWN])) + ", ..." * (len(keys) > _KEYS_SHOWN)

@@ -1,6 +1,6 @@
 """From a formula's table and the priors that were named, to the whole spec."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -16,7 +16,10 @@ from ...limits import require_room
 from ...priors import Prior, make_prior, read_prior
 from ..default_priors import log_odds_of, with_default_priors
 from ..least_squares import LeastSquares
-from ..predictor import DEPENDENT_UNDER_FLAT, LinearPredictor, no_variation
+from ..multilevel.checks import check_factors
+from ..multilevel.factors import factors_of
+from ..multilevel.priors import group_term, information_of, prior_keys, smooth_terms
+from ..predictor import DEPENDENT_UNDER_FLAT, LinearPredictor, Term, no_variation
 from ..separation import refuse_unbounded
 from .named_priors import read_named_priors
 from .offset import FormulaColumns, Offset
@@ -51,6 +54,8 @@ def with_priors(
         raise DataError("With three or more classes, it is not clear which an offset() applies to.")
     own = [each for each in choice.parameters if each != "sigma" or "se" not in known]
     variables = ["intercept"] * (formula.has_intercept and name != "ordinal") + own
+    factors = factors_of(table, formula)
+    variables += prior_keys(formula, factors)
     given, named = read_named_priors(priors, formula, variables, outcomes)
     columns, named = _without_fixed(table, formula, named, outcomes)
     offset = frozen(columns.known(table.X))
@@ -74,6 +79,11 @@ def with_priors(
     )
     parameters = {each: _parameter(each, given.get(each), table, y_scale) for each in own}
     parameters |= {"sigma": make_prior("Fixed", value=1.0)} if "se" in known else {}
+    has_noise = "sigma" in parameters and not parameters["sigma"].is_fixed
+    check_factors(factors, predictor, name, table.y - offset if has_noise else table.y, has_noise)
+    information = information_of(name, table, known, predictor)
+    terms: list[Term] = [*smooth_terms(formula, table.X, given, predictor, information)]
+    terms += [group_term(factor, given, predictor, link, information) for factor in factors]
     counts = choice.build(link=link, **parameters, **known).class_counts(table)
     counts = None if counts is None else counts * predictor.row_weights[:, None]
     level = _level(link, table.y, counts, offset, predictor.row_weights, name != "gamma")
@@ -95,7 +105,7 @@ def with_priors(
         sds = predictor.beta.params["sigma"][..., rest]
         named.append(Group(rest, make_prior("Normal", sds.shape, mu=0.0, sigma=sds), True))
     slopes = Slopes.of(columns.features, named, mixing)
-    spec = assembled(table, name, link, roles, predictor, slopes, parameters)
+    spec = assembled(table, name, link, roles, predictor, slopes, parameters, terms)
     _require_a_posterior(spec)
     return spec
 
@@ -108,6 +118,7 @@ def assembled(
     predictor: LinearPredictor,
     slopes: Slopes,
     parameters: Mapping[str, Prior],
+    terms: Sequence[Term] = (),
 ) -> GLMSpec:
     """The spec of priors that are all settled, as those of a saved file are too."""
     columns = predictor.expansion
@@ -118,8 +129,9 @@ def assembled(
         predictor = replace(predictor, beta=slopes.groups[0].prior)
     has_offset = columns.fixed or columns.source.offsets
     others = (Offset(columns, frozen(columns.known(table.X))),) if has_offset else ()
-    spec = GLMSpec(table, name, link, dict(roles), predictor, likelihood, slopes, others)
-    return replace(spec, has_prior_conflict=_conflicts(spec))
+    spec = GLMSpec(table, name, link, dict(roles), predictor, likelihood, slopes, (*others, *terms))
+    # Least squares knows nothing of groups or curves, so its standard errors would mislead.
+    return replace(spec, has_prior_conflict=not terms and _conflicts(spec))
 
 
 def _without_fixed(
@@ -216,7 +228,8 @@ def _conflicts(spec: GLMSpec) -> bool:
 
 def _require_a_posterior(spec: GLMSpec) -> None:
     predictor, groups = spec.predictor, spec.coefficient_prior.groups
-    if all(p.is_fixed for p in (predictor.intercept, predictor.beta, *spec.scales.values())):
+    priors = (predictor.intercept, predictor.beta, *spec.scales.values())
+    if all(prior.is_fixed for prior in priors) and not spec.is_multilevel:
         raise DataError("Every parameter is fixed, so there is nothing to infer.")
     flat = np.flatnonzero([group.prior.is_improper for group in groups for _ in group.positions])
     directions, lower = np.zeros((len(predictor.x_mean), 0)), np.zeros(0)

@@ -1,14 +1,18 @@
 """The spec of `glm`."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from ...arrays import Array
 from ...data.intake import Table
 from ...formula.formula import Formula
 from ...formula.intake import require_valid
 from ..families.base import Family
+from ..multilevel.groups import GroupTerm
+from ..multilevel.smooths import SmoothTerm
 from ..predictor import LinearPredictor, Term
 from ..spec import Regression
 from .offset import FormulaColumns
@@ -20,6 +24,7 @@ class GLMSpec(Regression):
     """A regression from a formula. `distribution` and `link` are the user's names for the family.
 
     `roles` gives the columns that hold the "weights", "trials" and "se", where there are such.
+    `other_terms` holds any offset, then the smooths, and then the group terms.
     """
 
     family = "glm"
@@ -47,14 +52,38 @@ class GLMSpec(Regression):
         return self.columns.source
 
     @property
+    def groups(self) -> tuple[GroupTerm, ...]:
+        return tuple(term for term in self.other_terms if isinstance(term, GroupTerm))
+
+    @property
+    def smooths(self) -> tuple[SmoothTerm, ...]:
+        return tuple(term for term in self.other_terms if isinstance(term, SmoothTerm))
+
+    @property
+    def is_multilevel(self) -> bool:
+        return bool(self.groups or self.smooths)
+
+    @property
+    def is_smooth(self) -> bool:
+        return not self.is_multilevel and super().is_smooth
+
+    @property
     def has_gaussian_priors(self) -> bool:
         groups = self.coefficient_prior.groups
         return super().has_gaussian_priors and all(group.prior.is_gaussian for group in groups)
 
+    def rows_to_predict(self, X: Any, groups: bool = True) -> tuple[Array, Array]:
+        """As the table gives them. Without `groups`, new rows need no grouping columns."""
+        coding = self.table.coding
+        others = tuple(column for column in coding.columns if not column.is_group)
+        if groups or X is None or len(others) == len(coding.columns):
+            return self.table.rows_to_predict(X)
+        rows, labels = replace(coding, columns=others).read(coding.frame(X))
+        return np.pad(rows, [(0, 0), (0, len(coding.columns) - len(others))]), labels
+
     def known_at(self, X: Array, labels: Any) -> dict[str, Array]:
         # A log of a negative value is refused here, where the rows' labels are at hand.
-        self.formula.design(X, labels)
-        self.formula.offset(X, labels)
+        self.formula.check(X, labels)
         return known_columns(self.formula, self.roles, X, labels)
 
     def describe(self) -> list[str]:

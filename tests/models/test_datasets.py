@@ -15,6 +15,7 @@ SHAPES = {
     "faithful": (272, 2),
     "galaxies": (82, 1),
     "geyser": (299, 2),
+    "grouseticks": (403, 5),
     "hills": (35, 4),
     "housing": (72, 5),
     "iris": (150, 5),
@@ -23,6 +24,7 @@ SHAPES = {
     "nile": (100, 2),
     "pima": (200, 8),
     "ships": (40, 5),
+    "sleepstudy": (180, 3),
     "wine": (178, 14),
 }
 
@@ -67,6 +69,13 @@ def test_the_regression_tables_are_as_described():
     assert list(ships.loc[ships["service"] == 0, "incidents"]) == [0] * 6
     assert hills.loc["Knock Hill", "time"] == 78.65
     assert datasets.load("housing")["residents"].sum() == 1681
+
+
+def test_the_grouped_tables_are_as_described():
+    assert list(datasets.load("sleepstudy").groupby("subject").size()) == [10] * 18
+    ticks = datasets.load("grouseticks")
+    assert list(ticks.groupby("brood")["location"].nunique()) == [1] * 118
+    assert ticks["location"].nunique() == 63
 
 
 def test_mauna_loa_is_monthly_with_five_gaps():

@@ -123,10 +123,9 @@ def _lowest_ess(values: Array) -> float:
         return float(np.nanmin(array_stats.ess(series, method="mean"), initial=values[0].size))
 
 
-def _simulate(experiment: Any, truth: dict[str, Array], seed: int) -> _Outcome:
-    experiment = experiment.open() if isinstance(experiment, Parcel) else experiment
+def _simulate(experiment: _Experiment, truth: dict[str, Array], seed: int) -> _Outcome:
     try:
-        return experiment.run(truth, seed)  # type: ignore[no-any-return]
+        return experiment.run(truth, seed)
     except (SamplingError, DataError) as error:
         return _Outcome(error=str(error))
 
@@ -136,14 +135,8 @@ def _outcomes(
 ) -> Generator[_Outcome, None, None]:
     if executor is None:
         yield from (_simulate(experiment, *task) for task in tasks)
-        return
-    parcel = Parcel(experiment)
-    futures = [executor.submit(_simulate, parcel, *task) for task in tasks]
-    try:
-        yield from (future.result() for future in futures)
-    finally:
-        for future in futures:
-            future.cancel()
+    else:
+        yield from Parcel(experiment).map(executor, _simulate, tasks)
 
 
 def sbc(

@@ -1,10 +1,12 @@
 """Chains and simulations on other processes: the same results, even if a worker dies."""
 
 import os
+import pickle
 import signal
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
+import numpy as np
 import pytest
 import xarray as xr
 
@@ -12,6 +14,8 @@ import bayeszoo as bz
 import faults
 from bayeszoo.diagnostics import sbc
 from bayeszoo.inference import gibbs
+from bayeszoo.inference.chains.driver import Run, run_chains
+from bayeszoo.inference.chains.kernel import StatelessKernel
 from oracles import quiet
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("scale-out")]
@@ -54,6 +58,44 @@ def conjugate(mark=None):
 def test_dask_gives_the_local_draws(client):
     assert_same_draws(bz.models.bivariate_normal([0, 1]), "gibbs", client.get_executor())
     assert_same_draws(faults.normal_model(), "mh", client.get_executor(), draws=300)
+
+
+class Counting(Executor):
+    """Records the pickled size of each task."""
+
+    def __init__(self, executor):
+        self.executor, self.sizes = executor, []
+
+    def submit(self, function, *arguments):
+        self.sizes.append(len(pickle.dumps(arguments)))
+        return self.executor.submit(function, *arguments)
+
+
+def assert_data_sent_once(executor, most):
+    data = np.random.default_rng(0).normal(size=55_000)
+
+    class Wide(StatelessKernel):
+        def advance(self, state, rng, steps):
+            return {"x": data + rng.normal(size=(steps, 1))}
+
+    def trace(executor):
+        run = Run(20, 500, 1, 4, 1, 1, False, executor)
+        return run_chains(Wide(), np.random.default_rng(1).spawn(4), run, "wide")["x"]
+
+    np.testing.assert_array_equal(trace(counting := Counting(executor)), trace(None))
+    assert 1 <= np.count_nonzero(np.array(counting.sizes) > data.nbytes) <= most
+    # Rounds of a megabyte would take over 1,000 tasks.
+    assert 16 < len(counting.sizes) < 200
+
+
+def test_one_process_gets_the_data_once():
+    with ThreadPoolExecutor(1) as executor:
+        assert_data_sent_once(executor, 1)
+
+
+def test_dask_gets_the_data_once_for_each_worker(client):
+    # A task cannot be addressed to a worker, so a delivery may reach one that has the data.
+    assert_data_sent_once(client.get_executor(), 4)
 
 
 def test_dask_gives_the_local_calibration(client):

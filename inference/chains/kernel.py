@@ -38,6 +38,8 @@ class Kernel(ABC, Generic[State]):
     default_thin: int = 1
     thread_safe: bool = True
     """False keeps the chains on one thread, where more would be unsafe or slower."""
+    effects: tuple[str, ...] = ()
+    """The keys of the trace that `thin_effects` thins, and that `finish` then gets shorter."""
 
     @abstractmethod
     def start(self, rng: Generator, tune: int) -> State:

@@ -35,6 +35,9 @@ class Spec(ABC):
     general_methods: ClassVar[tuple[str, ...]] = GENERAL_METHODS
     """The general-purpose samplers that suit a posterior of this shape."""
 
+    effects: tuple[str, ...] = ()
+    """The variables with a value for each level of a group, which `thin_effects` thins."""
+
     @property
     @abstractmethod
     def samplers(self) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """Gives every method's draws the same groups, names, dims and coords."""
 
 import json
-import math
 from collections.abc import Mapping
 from copy import copy
 from datetime import UTC, datetime
@@ -36,12 +35,6 @@ def shape_of(model: pm.Model, name: str) -> tuple[int | None, ...]:
     shape = model[name].type.shape
     dims = zip(shape, model.named_vars_to_dims.get(name) or [None] * len(shape), strict=False)
     return tuple(size or len(model.coords.get(dim) or ()) or None for size, dim in dims)
-
-
-def values_in_a_draw(model: pm.Model) -> int:
-    """How many numbers one draw of the posterior holds, taking an unknown length as 1."""
-    shapes = (shape_of(model, name) for name in posterior_names(model))
-    return sum(math.prod(size or 1 for size in shape) for shape in shapes)
 
 
 def as_coordinate(labels: Any) -> Array:

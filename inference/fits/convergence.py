@@ -16,7 +16,8 @@ from ..chains.stacks import Fit, to_tree
 from ..engines.catalogue import ENGINES, current_engine
 from ..engines.prior_conflict import from_attributes
 from ..errors import Finding, SamplingWarning
-from .mixing import LEAST_ESS, layout_findings, mixing_findings
+from .effects import EFFECTS
+from .mixing import LEAST_ESS, layout_findings, mixing_findings, thinned_findings
 from .pairing import engine_class_for
 
 MOST_MISSED_MASS = 0.02
@@ -88,6 +89,10 @@ def diagnose(fit: Fit, *, model: Any = None) -> Diagnosis:
             findings += mixing_findings(draws, partial(engine.reported, posterior, tree))
         else:
             findings += mixing_findings(draws)
+        if EFFECTS in tree.children:
+            kinds, every = {finding.kind for finding in findings}, attrs.get("thin_effects", 1)
+            found = thinned_findings(tree[EFFECTS].to_dataset(), int(every))
+            findings += [finding for finding in found if finding.kind not in kinds]
     return Diagnosis(findings)
 
 

@@ -17,6 +17,7 @@ from ..errors import Finding
 LEAST_ESS = 400
 _MOST_R_HAT = 1.01
 _LEAST_DRAWS = 8
+_DEFAULT_DRAWS = 4000
 _MOST_LABELS = 40  # Along each dimension, when the summary is searched for a row to quote.
 # A fault of layout or seed touches whole variables, so a few elements of each will show it.
 _ELEMENTS_SEARCHED = 3
@@ -64,12 +65,13 @@ def layout_findings(draws: xr.Dataset) -> tuple[list[Finding], list[int]]:
 
 
 def mixing_findings(
-    draws: xr.Dataset, summarised: Callable[[], xr.Dataset] | None = None
+    draws: xr.Dataset, summarised: Callable[[], xr.Dataset] | None = None, every: int = 1
 ) -> Iterator[Finding]:
     """The findings about the mixing of a fit's identified quantities.
 
     For a model with interchangeable components, these quantities are not the rows of `bz.summary`.
     `summarised()` then gives those rows, so that a finding can quote one that the user can look up.
+    `every` says that these are one in so many of the run's draws.
     """
     faults, copies = layout_findings(draws)
     yield from faults
@@ -84,6 +86,9 @@ def mixing_findings(
     broken = list(_non_finite_or_frozen(draws))
     yield from broken
     r_hats, sizes = _worst_elements(draws)
+    # Even independent draws have an ESS and an R-hat that worsen in proportion as they are thinned.
+    slack = min(max(_DEFAULT_DRAWS / (len(distinct) * draws.sizes["draw"]), 1), every)
+    least_ess, most_r_hat = round(LEAST_ESS / slack), round(1 + (_MOST_R_HAT - 1) * slack, 3)
 
     @cache
     def shown() -> tuple[list[_Worst], list[_Worst]]:
@@ -94,9 +99,9 @@ def mixing_findings(
         some = {dim: evenly(size, _MOST_LABELS) for dim, size in sizes_of.items() if size}
         return _worst_elements(rows.isel(some).isel(chain=distinct))
 
-    if r_hats and r_hats[0].measure > _MOST_R_HAT:
-        r_hat, name = _to_quote(r_hats[0], shown()[0], lambda r_hat: r_hat > _MOST_R_HAT)
-        problem = f"R-hat is {r_hat:.3f} for {name}, above {_MOST_R_HAT}."
+    if r_hats and r_hats[0].measure > most_r_hat:
+        r_hat, name = _to_quote(r_hats[0], shown()[0], lambda r_hat: r_hat > most_r_hat)
+        problem = f"R-hat is {r_hat:.3f} for {name}, above {most_r_hat}."
         if any(in_separate_modes(each.values) for each in r_hats[:3]):
             problem = f"Chains that each mix well disagree, as if in different modes: {problem}"
             yield Finding("r_hat", problem, _advice_on_modes(draws, summarised is not None))
@@ -107,14 +112,20 @@ def mixing_findings(
             "Raise draws and tune. If that does not help, the posterior may have several modes.",
         )
     is_frozen = any(finding.kind == "frozen" for finding in broken)
-    if sizes and sizes[0].measure < LEAST_ESS and not is_frozen:
-        size, name = _to_quote(sizes[0], shown()[1], lambda size: size < LEAST_ESS)
-        needed = draws.sizes["draw"] * 2 * LEAST_ESS / max(sizes[0].measure, 1.0)
+    if sizes and sizes[0].measure < least_ess and not is_frozen:
+        size, name = _to_quote(sizes[0], shown()[1], lambda size: size < least_ess)
+        needed = every * draws.sizes["draw"] * 2 * LEAST_ESS / max(sizes[0].measure, 1.0)
         yield Finding(
             "ess",
-            f"The effective sample size is {size:.0f} for {name}, below {LEAST_ESS}.",
+            f"The effective sample size is {size:.0f} for {name}, below {least_ess}.",
             f"Raise draws to about {float(f'{needed:.1g}'):.0f}, or try another method.",
         )
+
+
+def thinned_findings(draws: xr.Dataset, every: int) -> Iterator[Finding]:
+    """The findings about one draw in `every`, without those that the thinning alone would cause."""
+    if draws.sizes["draw"] >= _LEAST_DRAWS:
+        yield from mixing_findings(draws, every=every)
 
 
 def _elements(variable: xr.DataArray) -> Array:
@@ -158,7 +169,7 @@ def _worst_elements(draws: xr.Dataset) -> tuple[list[_Worst], list[_Worst]]:
         if not len(moving):
             continue
         if len(moving) > _MOST_ELEMENTS:
-            parts = np.array_split(moving, 1 + values.size // 2**20)
+            parts = np.array_split(moving, 1 + values.size // 2**18)
             stickiness = np.concatenate([_stickiness(values[part]) for part in parts if len(part)])
             moving = moving[np.argsort(-stickiness, kind="stable")[:_SUSPECTS]]
         r_hat, ess = _r_hat_and_ess(
@@ -176,7 +187,9 @@ def _stickiness(values: Array) -> Array:
     It is the variance between batches of the share of draws below a quantile, over that of one
     draw, at whichever of five quantiles it is highest. Batches are tenths of a chain.
     """
-    ordered = np.sort(values.reshape(len(values), -1), axis=1)
+    # Rough quantiles serve as well, and sorting every draw would take most of the time.
+    some = values[..., :: max(values.shape[2] // 200, 1)]
+    ordered = np.sort(some.reshape(len(values), -1), axis=1)
     length = max(values.shape[2] // _BATCHES, 1)
     batches = values[..., : values.shape[2] // length * length].reshape(len(values), -1, length)
     worst = np.zeros(len(values))

@@ -17,6 +17,7 @@ from ..chains.results import SAMPLE_DIMS, constants_of, posterior_names, shape_o
 from ..chains.stacks import Fit, to_tree
 from ..engines.catalogue import ENGINES, engine_for
 from ..engines.engine import Engine
+from .effects import with_effects
 
 _ATTRIBUTE = "model_digest"
 _LABELLED = ("feature", "outcome", "class", "group", "time")
@@ -49,7 +50,7 @@ def engine_and_posterior(model: pm.Model, fit: Fit, purpose: str) -> tuple[Engin
     """The model's engine and the fit's draws. It raises if the fit is of another model."""
     engine, tree = engine_for(model, purpose), to_tree(fit)
     require_own_fit(model, tree)
-    posterior = tree["posterior"].to_dataset()
+    posterior = with_effects(tree)
     _require_same_layout(model, posterior)
     for name in engine.needs or posterior_names(model):
         if name not in posterior:

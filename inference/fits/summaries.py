@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from ..chains.row_index import on_index_of_rows
 from ..chains.stacks import Fit, to_tree
+from .effects import with_effects
 from .pairing import engine_and_posterior, engine_class_for
 
 
@@ -27,7 +28,8 @@ def summary(
     fit : DataTree or InferenceData
         A result of `bz.sample` or `pm.sample`.
     var_names : list of str, optional
-        The variables to show. By default a zoo model's auxiliary variables are left out.
+        The variables to show. By default a zoo model's auxiliary variables are left out. If they
+        include effects that `thin_effects` thinned, every row is of the draws that those have.
     model : ZooModel, optional
         The model that was sampled. It is needed only to relabel a fit that `pm.sample` made.
     **options
@@ -55,9 +57,11 @@ def summary(
     """
     tree = to_tree(fit)
     draws = tree["posterior"].to_dataset()
+    names = [var_names] if isinstance(var_names, str) else var_names or []
+    if any(name not in draws and not name.startswith("~") for name in names):
+        draws = with_effects(tree)
     if engine := engine_class_for(tree, model):
         reported = engine.reported(draws, tree)
-        names = [var_names] if isinstance(var_names, str) else var_names or []
         # A variable that is not usually reported can still be asked for by name.
         draws = draws if any(n in draws and n not in reported for n in names) else reported
     with np.errstate(all="ignore"):

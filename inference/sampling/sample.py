@@ -15,26 +15,26 @@ import pymc as pm
 from numba.core import event
 from numpy.random import Generator
 
-from bayeszoo.models.limits import require_room
 from bayeszoo.models.zoo_model import ZooModel
 
 from ..chains.driver import Run, one_blas_thread, run_chains
 from ..chains.kernel import Draws
-from ..chains.results import assemble, posterior_names, values_in_a_draw
+from ..chains.results import assemble, posterior_names
 from ..chains.stacks import Fit, from_tree
 from ..compiled.dispatch import announce_next_compilation
 from ..engines.catalogue import current_engine
 from ..engines.engine import Engine
 from ..engines.prior_conflict import as_attributes
+from ..errors import SamplingError
 from ..fits.convergence import diagnose
+from ..fits.effects import assemble_apart, with_effects
 from ..fits.pairing import digest_attribute
 from .advi import sample_advi
 from .building import KernelBuilder, KernelSampler, check_options
 from .callables import name_of, run_callable
 from .log_densities import log_densities, wanted_groups
 from .nuts import sample_nuts
-
-_COPIES = 3  # A run holds its trace, the variables made from it, and a relabelled copy.
+from .room import require_room_to_sample
 
 
 def sample(
@@ -50,6 +50,7 @@ def sample(
     compute_convergence_checks: bool = True,
     executor: Executor | None = None,
     thin: int | None = None,
+    thin_effects: int = 1,
     idata_kwargs: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Fit:
@@ -86,6 +87,11 @@ def sample(
     thin : int, optional
         The number of steps for each kept draw. The default is 1, or a few where steps are cheap.
         NUTS and ADVI do not thin.
+    thin_effects : int, default 1
+        Saves memory on a model with many group levels. With k above 1, the effects are kept only
+        at the draws 0, k, 2k, ..., in `fit.effects`, and `fit.posterior` holds every draw of the
+        other variables. `bz.predict` then uses the draws that both have. It needs the model's own
+        sampler, and excludes `idata_kwargs`.
     idata_kwargs : dict, optional
         `{"log_likelihood": True}` adds the pointwise log likelihood that `arviz.loo` needs, and
         `{"log_prior": True}` adds the log prior. A list in place of True names the variables.
@@ -121,9 +127,15 @@ def sample(
     0.7
     """
     cores = min(chains, os.cpu_count() or 1) if cores is None else cores
-    run = Run(draws, tune, thin, chains, cores, _resolve_seed(random_seed), progressbar, executor)
+    seed = _resolve_seed(random_seed)
+    run = Run(draws, tune, thin, chains, cores, seed, progressbar, executor, thin_effects)
     _check_request(model, method, run)
     wanted = wanted_groups(model, idata_kwargs or {}, draws * chains)
+    if wanted and thin_effects > 1:
+        raise SamplingError(
+            f"{' and '.join(wanted)} needs the effects at every draw. Use thin in place of "
+            "thin_effects, with fewer draws."
+        )
     announce_next_compilation()
 
     # One engine serves the sampler and the checks, which reuse what it has worked out.
@@ -131,13 +143,16 @@ def sample(
     if method == "auto" and engine is None:
         method = _announced("nuts", run)
     result = _draw(model, engine, method, run, options)
-    digest = digest_attribute(model) if engine else {}
-    tree = assemble(model, result, _attributes(model, method, run, result) | digest)
+    attrs = _attributes(model, method, run, result) | (digest_attribute(model) if engine else {})
+    if thin_effects > 1:
+        tree = assemble_apart(model, result, attrs, thin_effects)
+    else:
+        tree = assemble(model, result, attrs)
     # A user's sampler may leave out variables that the engine would read.
     if engine and not (callable(method) and set(posterior_names(model)) - set(result.posterior)):
-        posterior = engine.stored(tree["posterior"].to_dataset())
-        recorded = as_attributes(engine.prior_findings, posterior)
-        tree["posterior"] = posterior.assign_attrs(engine.measure(posterior) | recorded)
+        tree["posterior"] = engine.stored(tree["posterior"].to_dataset())
+        recorded = as_attributes(engine.prior_findings, posterior := with_effects(tree))
+        tree["posterior"].attrs.update(engine.measure(posterior) | recorded)
     if wanted:
         groups = log_densities(model, tree["posterior"].to_dataset(), wanted)
         labelled = assemble(model, replace(result, groups=groups), {})
@@ -153,14 +168,26 @@ def _check_request(model: Any, method: Any, run: Run) -> None:
         raise TypeError(f"bz.sample needs a PyMC model, not {type(model).__name__}.")
     if not isinstance(method, str) and not callable(method):
         raise TypeError(f"method must be a name or a function, not {type(method).__name__}.")
-    for name, least in {"draws": 1, "chains": 1, "cores": 1, "tune": 0, "thin": 1}.items():
-        value = run._asdict()[name]
+    for name in ("draws", "chains", "cores", "tune", "thin", "thin_effects"):
+        value, least = run._asdict()[name], 0 if name == "tune" else 1
         is_default = value is None and name in ("tune", "thin")
         if not is_default and (not isinstance(value, Integral) or int(value) < least):
             raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    each, total = values_in_a_draw(model), run.draws * run.chains
-    advice = "Lower draws or chains, and raise thin to keep the run as long, or fit a smaller model"
-    require_room(_COPIES * each * total, f"{total:,} draws of {each:,} numbers", f"{advice}.")
+    effects = model.spec.effects if isinstance(model, ZooModel) else ()
+    if run.thin_effects > 1 and not effects:
+        raise SamplingError("thin_effects needs a zoo model with group effects. Use thin instead.")
+    if effects and (method not in ("auto", *model.spec.samplers) or model.is_stale):
+        effects = ()
+        if run.thin_effects > 1:
+            raise _cannot_thin_effects(model, method)
+    require_room_to_sample(model, run, effects)
+
+
+def _cannot_thin_effects(model: ZooModel, method: Any) -> SamplingError:
+    return SamplingError(
+        f"method={name_of(method)!r} cannot thin the effects alone. thin_effects needs "
+        f"method={model.spec.samplers[0]!r}, and the model as its factory built it."
+    )
 
 
 def _draw(
@@ -190,6 +217,8 @@ def _run_kernel(
     with one_blas_thread():
         method = _announced(builder.choose(), run) if method == "auto" else method
         kernel, shared_rng = builder.build(method)
+        if run.thin_effects > 1 and not kernel.effects:
+            raise _cannot_thin_effects(model, method)
         trace = run_chains(kernel, [np.random.default_rng(s) for s in seeds], run, name_of(method))
         result = kernel.finish(trace, shared_rng)
     tune, thin = run.tune_and_thin(kernel.default_tune, kernel.default_thin)
@@ -202,7 +231,7 @@ def _attributes(model: pm.Model, method: Any, run: Run, result: Draws) -> dict[s
     attrs = {"method": name_of(method), "seed": run.seed, "tuning_steps": 0, "thin": 1}
     if isinstance(model, ZooModel):
         attrs["family"] = model.spec.family
-    chains, draws = next(iter(result.posterior.values())).shape[:2]
+    chains, draws = max(values.shape[:2] for values in result.posterior.values())
     if chains * draws < run.chains * run.draws:
         attrs["draws_requested"] = run.chains * run.draws
     return attrs

@@ -64,6 +64,10 @@ class GLMSpec(Regression):
         return bool(self.groups or self.smooths)
 
     @property
+    def effects(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(f"{group.name}_effect" for group in self.groups)
+
+    @property
     def is_smooth(self) -> bool:
         return not self.is_multilevel and super().is_smooth
 

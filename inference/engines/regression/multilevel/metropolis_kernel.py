@@ -92,7 +92,8 @@ class MetropolisKernel(MultilevelKernel):
                 transport = Transport(
                     block, Factors.empty(block), layout.scale_priors, fixed, model.design,
                     model.offset[c], drift, state.position.copy(),
-                    np.empty(size + len(block.tree.places)), state.x[c], eta[c], np.zeros(layout.size),
+                    np.empty(size + len(block.tree.places)), state.x[c], eta[c],
+                    np.zeros(layout.size),
                 )  # fmt: skip
                 position = np.empty(layout.slots + size)
                 density = ExactDensity(transport, layout.plain.family, c, position, eta, slope)

@@ -56,11 +56,12 @@ def gaussian_sweeps(
     """
     block, factors = density.block, density.factors
     eps = np.empty(len(block.dense.places) + len(block.tree.places))
+    work = np.empty(len(position) + 2)
     condition(block.others, x, factors.conditional)
     logp = density.logp(position, TREE)
     for t in range(len(kept)):
         for k in range(len(lines.stages)):
-            logp = slice_along(rng, density, position, logp, lines, k)
+            logp = slice_along(rng, density, position, logp, lines, k, work)
         for j in range(len(eps)):
             eps[j] = standard_normal(rng)
         from_innovations(block, factors, density.scales[block.noise], eps, x)

@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from bayeszoo.models.arrays import Array
 
-from ....compiled import jit, leaf
+from ....compiled import leaf
 from ....moves.quantile_slice import t_cdf, t_quantile
 from ....moves.slice import slice_step
 from ....numerics.small import copy_into, inner
@@ -64,7 +64,7 @@ class _OnProbabilityScale(NamedTuple):
     position: Array
     values: Array
 
-    @jit
+    @leaf
     def logp(self, distance: float) -> float:
         """The log density, less that of Student's t with two degrees of freedom."""
         t = self.start
@@ -76,15 +76,23 @@ class _OnProbabilityScale(NamedTuple):
         return float(self.values[1 if distance else 0] + 1.5 * math.log(2 + t * t))
 
 
-@jit
+@leaf
 def slice_along(
-    rng: Generator, density: StagedDensity, position: Array, logp: float, lines: Lines, k: int
+    rng: Generator,
+    density: StagedDensity,
+    position: Array,
+    logp: float,
+    lines: Lines,
+    k: int,
+    work: Array,
 ) -> float:
     """Move `position`, whose log density is `logp`, along line k, and give its new log density.
 
-    The last point at which the density is evaluated is the one that is kept.
+    The last point at which the density is evaluated is the one that is kept. `work` has two more
+    elements than the position.
     """
-    origin, values = position.copy(), np.empty(2)
+    values, origin = work[:2], work[2:]
+    copy_into(origin, position)
     values[0], start = logp, inner(lines.duals[k], position) - lines.centres[k]
     line = _OnProbabilityScale(
         density, lines.directions[k], lines.stages[k], start, origin, position, values

@@ -15,7 +15,7 @@ from .elimination import COEFFICIENTS, Factors
 from .kernel import MultilevelKernel, MultilevelState, Step, Sweeps
 from .layout import Layout
 from .lines import Lines
-from .metropolis_sweep import Moves, metropolis_sweeps
+from .metropolis_sweep import Moves, Room, metropolis_sweeps
 from .transport import ExactDensity, FixedPrior, Transport
 
 _PILOT_SWEEPS = (8, 16, 32, 64, 128)
@@ -98,5 +98,6 @@ class MetropolisKernel(MultilevelKernel):
                 position = np.empty(layout.slots + size)
                 density = ExactDensity(transport, layout.plain.family, c, position, eta, slope)
                 moves = Moves(self.approximations[c], codes, self.step_size, lines, spare, turns)
-                steps.append((c, partial(metropolis_sweeps, rng, density, moves, state.position)))
+                given = rng, density, moves, Room.empty(density), state.position
+                steps.append((c, partial(metropolis_sweeps, *given)))
         return steps

@@ -25,7 +25,7 @@ from numpy.random import Generator
 
 from bayeszoo.models.arrays import Array
 
-from ....compiled import jit, leaf, vectorised_leaf
+from ....compiled import leaf, vectorised_leaf
 from ....moves.split_hmc import split_hmc_step
 from ....numerics.elementary import exp_nonpositive, log1p_nonnegative
 from ....numerics.small import copy_into
@@ -53,6 +53,22 @@ class Moves(NamedTuple):
     lines: Lines
     spare: Lines
     turns: int
+
+
+class Room(NamedTuple):
+    """Arrays to work in, of the shapes (3, row), (innovation,), (innovation,) and (position + 2,)."""
+
+    rows: Array
+    innovations: Array
+    ratios: Array
+    line: Array
+
+    @classmethod
+    def empty(cls, density: ExactDensity) -> "Room":
+        count = len(density.transport.innovations)
+        return cls(
+            *map(np.empty, [(3, density.eta.shape[1]), count, count, len(density.position) + 2])
+        )
 
 
 @vectorised_leaf
@@ -89,9 +105,9 @@ def _add_errors(given: Transport, moves: Moves, k: int, rows: Array, ratios: Arr
         ratios[codes[i]] += rows[2, i] - rows[1, i] - change
 
 
-@jit
-def _update_levels(rng: Generator, density: ExactDensity, moves: Moves, rows: Array) -> None:
-    """Step 2. `rows` is (3, row) room to work in."""
+@leaf
+def _update_levels(rng: Generator, density: ExactDensity, moves: Moves, room: Room) -> None:
+    """Step 2."""
     given = density.transport
     tree = given.block.tree
     for k in range(len(tree.sets)):
@@ -100,7 +116,8 @@ def _update_levels(rng: Generator, density: ExactDensity, moves: Moves, rows: Ar
             tree.sets[k].levels,
         )
         eps = given.innovations[first : first + levels * tree.sets[k].terms]
-        old, ratios = eps.copy(), np.empty(levels)
+        old, ratios, rows = room.innovations[: len(eps)], room.ratios[:levels], room.rows
+        copy_into(old, eps)
         copy_into(rows[0], given.eta)
         for turn in range(1, 3):
             if turn == 2:
@@ -118,9 +135,9 @@ def _update_levels(rng: Generator, density: ExactDensity, moves: Moves, rows: Ar
             given.design.product(given.x, given.offset, given.eta)
 
 
-@jit
+@leaf
 def metropolis_sweeps(
-    rng: Generator, density: ExactDensity, moves: Moves, scales: Array, kept: Array
+    rng: Generator, density: ExactDensity, moves: Moves, room: Room, scales: Array, kept: Array
 ) -> float:
     """Update the unbounded `scales` and the density's x, once for each row of `kept`.
 
@@ -128,7 +145,7 @@ def metropolis_sweeps(
     """
     given, position, slots = density.transport, density.position, len(scales)
     block, factors, x = given.block, given.factors, given.x
-    rows, accepted = np.empty((3, len(given.eta))), 0.0
+    dense, accepted = room.innovations[: len(factors.mean)], 0.0
     condition(block.others, x, factors.conditional)
     given.priors.place(scales, given.scales)
     factorise(block, factors, given.scales, TREE)
@@ -136,8 +153,8 @@ def metropolis_sweeps(
     copy_into(position[:slots], scales)
     for t in range(len(kept)):
         to_innovations(block, factors, given.scales[block.noise], x, given.innovations)
-        _update_levels(rng, density, moves, rows)
-        dense = given.innovations[: len(factors.mean)].copy()
+        _update_levels(rng, density, moves, room)
+        copy_into(dense, given.innovations)
         given.drift.add(given.scales, -1.0, dense)
         accepted += split_hmc_step(rng, density, dense, moves.step_size)
         copy_into(position[slots:], dense)
@@ -147,7 +164,7 @@ def metropolis_sweeps(
             lines, line = moves.lines, k
             if k >= count:
                 lines, line = moves.spare, (first + k) % len(moves.spare.stages)
-            logp = slice_along(rng, density, position, logp, lines, line)
+            logp = slice_along(rng, density, position, logp, lines, line, room.line)
         copy_into(kept[t, :slots], position)
         copy_into(kept[t, slots:], x)
     copy_into(scales, position)

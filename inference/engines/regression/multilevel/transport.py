@@ -14,7 +14,7 @@ import numpy as np
 
 from bayeszoo.models.arrays import Array
 
-from ....compiled import jit, leaf, vectorised_leaf
+from ....compiled import leaf, vectorised_leaf
 from ....numerics import lapack
 from ....numerics.scalar_priors import log_prior
 from ....numerics.small import copy_into
@@ -185,7 +185,7 @@ class ExactDensity(NamedTuple):
     eta: Array
     slope: Array
 
-    @jit
+    @leaf
     def logp(self, position: Array, stage: int) -> float:
         """The log posterior, at the scales and the dense part's innovations."""
         total = self.transport.log_prior(position, stage)
@@ -193,7 +193,7 @@ class ExactDensity(NamedTuple):
             return -np.inf
         return total + self.family.value(self.eta, self.transport.scales)
 
-    @jit
+    @leaf
     def value_and_gradient(self, innovations: Array, gradient: Array) -> float:
         """The same, as a function of the dense part's (dense,) innovations alone."""
         transport = self.transport

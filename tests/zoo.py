@@ -132,6 +132,20 @@ def glm(formula, family, rows=200, **options):
     return lambda: models.glm(formula, responses(rows), family=family, **options)
 
 
+def multilevel(formula, family, rows=120, **options):
+    """`room` has 12 levels and is nested in `level`. `rater` has 5, and crosses both."""
+
+    def build():
+        frame = responses(rows).assign(room=np.arange(rows) % 12, rater=np.arange(rows) % 5)
+        return models.glm(formula, frame, family=family, **options)
+
+    return build
+
+
+def on(name, formula, rows=slice(None), **options):
+    return lambda: models.glm(formula, bz.datasets.load(name).iloc[rows], **options)
+
+
 STICKY = [[0.85, 0.15], [0.2, 0.8]]
 EIGHT = [-2.1, -1.6, 1.9, -1.2, 0.1, 2.4, 2.7, 3.3]
 
@@ -150,6 +164,7 @@ GIBBS = EVERY[:-2]
 OWN = ("gibbs", "independence_mh")
 
 CAREFUL = {"target_accept": 0.97}
+LAPLACE = pm.Laplace.dist(0, 0.2)
 
 CASES = {
     "linear": Case(lambda: models.linear_regression(*diabetes()), EVERY),
@@ -210,6 +225,26 @@ CASES = {
     "glm-gamma": Case(glm("amount ~ (x + z) * level", "gamma"), OWN),
     "glm-ordinal": Case(glm("grade ~ x + z", "ordinal"), OWN),
     "glm-categorical": Case(glm("level ~ x + z", "categorical", weights="n"), OWN),
+    "glm-slopes": Case(on("sleepstudy", "reaction ~ days + (1 + days | subject)"), ("gibbs",)),
+    "glm-smooth": Case(on("mcycle", "accel ~ s(times, k=12)"), ("gibbs",)),
+    "glm-crossed": Case(
+        multilevel("yes ~ x + (1 | room) + (1 | rater)", "bernoulli"), ("gibbs",), nuts=CAREFUL
+    ),
+    "glm-nested": Case(
+        on("grouseticks", "ticks ~ height + (1 | location/brood)", slice(70), family="poisson"),
+        ("gibbs",),
+        nuts=CAREFUL,
+    ),
+    "glm-ordinal-groups": Case(
+        multilevel("grade ~ x + s(z, period=5, k=5) + (1 + x + z | rater)", "ordinal"),
+        ("gibbs",),
+        nuts=CAREFUL,
+    ),
+    "glm-categorical-groups": Case(
+        multilevel("level ~ x + (1 + z || rater)", "categorical", priors={"x": LAPLACE}),
+        ("gibbs",),
+        nuts=CAREFUL,
+    ),
     # NUTS cannot sample spike-and-slab, which test_sparse.py holds to enumeration.
     "sparse": Case(lambda: sparse(*with_twins(30, 6)), ("gibbs",), nuts=CAREFUL),
     "sparse-bernoulli": Case(
@@ -310,6 +345,16 @@ SMALL = {
     "glm-gamma": glm("amount ~ x", "gamma", 8, priors={"shape": pm.LogNormal.dist(1, 1)}),
     "glm-ordinal": glm("grade ~ x", "ordinal", 8),
     "glm-categorical": glm("level ~ x", "categorical", 9),
+    "glm-slopes": multilevel("real ~ x + (1 + x | level)", "gaussian", 9),
+    "glm-smooth": multilevel("real ~ s(x, k=5)", "gaussian", 8),
+    "glm-crossed": multilevel("yes ~ (1 | level) + (1 | rater)", "bernoulli", 15),
+    # Under the default priors, a simulated count could overflow.
+    "glm-nested": multilevel(
+        "count ~ (1 | level/room)",
+        "poisson",
+        18,
+        priors=dict.fromkeys(["level_sd", "level:room_sd"], pm.HalfNormal.dist(1)),
+    ),
     "sparse": lambda: sparse(*with_twins(5, 6)),
     "gp": lambda: models.gp_regression(*wavy(6), kernel="matern32"),
     "gp-classification": lambda: models.gp_classification(few(6), [0, 1] * 3),

@@ -75,7 +75,7 @@ def _examples(family: str) -> Iterator[ZooModel]:
 
 
 def _formula_examples(name: str) -> Iterator[ZooModel]:
-    """Each family, and the links, weights and priors that take other code."""
+    """Each family, and the weights, groups and priors that take other code."""
     for (family, choice), shape in product(FAMILIES.items(), _SHAPES):
         arguments = example_arguments(name, *shape)
         data, y = arguments["data"], 1 + np.arange(shape[0]) % (2 if family == "bernoulli" else 3)
@@ -83,6 +83,10 @@ def _formula_examples(name: str) -> Iterator[ZooModel]:
         arguments |= {"trials": "n"} if choice.takes == "trials" else {}
         for options in [dict[str, str](), *_OTHER_CODE.get(family, [])]:
             yield ZOO[name].factory(**arguments, family=family, **options)
+        if shape == _SHAPES[0]:
+            data = arguments["data"].assign(g=np.arange(shape[0]) % 7)
+            grouped = arguments | {"formula": "y ~ (1 | g)", "data": data}
+            yield ZOO[name].factory(**grouped, family=family)
     yield ZOO[name].factory(**example_arguments(name, *_TALL_SHAPE), family="bernoulli")
     laplace = {"beta": pm.Laplace.dist(0, 1)}
     yield ZOO[name].factory(**example_arguments(name, *_SHAPES[0]), priors=laplace)

@@ -1,4 +1,4 @@
-"""The labels of a grouping column, as integer codes. Only the distinct labels pass through Python."""
+"""The labels of a grouping column, as integer codes. Only distinct labels pass through Python."""
 
 import re
 from contextlib import suppress

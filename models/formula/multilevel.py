@@ -33,7 +33,7 @@ class Smooth(NamedTuple):
 
     @property
     def by_name(self) -> str | None:
-        return self.by and (self.by.parts[0] if self.by.calls("C") else self.by).text
+        return (self.by.parts[0] if self.by.calls("C") else self.by).text if self.by else None
 
     @property
     def name(self) -> str:

@@ -29,7 +29,7 @@ _DATA_WEIGHT, _PRIOR_WEIGHT = 1e3, 1e-3
 _FAR = 30  # Spreads from zero.
 _PROBED_ROWS = 64
 # Keys whose values the data settle, and keys that leave the posterior as it is.
-_FROM_DATA = ("axes", "center", "intercept_at", "knot_values", "origin", "scale", "shares")
+_FROM_DATA = ("axes", "center", "intercept_at", "knot_values", "knots", "origin", "scale", "shares")
 _IGNORED = ("cov", "has_zone", "labels", "truncation_given")
 
 

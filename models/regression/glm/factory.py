@@ -37,12 +37,25 @@ def glm(
     Here s[j] is the sd of feature j given the others. The width w is 2.5 sd(y) under the identity
     link, and 2.5 or more under the others. Where the formula has products or powers, each prior is
     on a slope at average values of the rest, so that no origin or unit changes a conclusion.
+
+    A group term such as (1 + x | g) adds Z[i]·g_effect[g[i]] to η[i], where Z holds its columns.
+    A smooth s(x) adds x to X, and B(x[i])·coef to η[i], where B is a cubic spline basis:
+
+        g_sd[t] ~ HalfStudentT(3, u / the root mean square of Z's column t)
+        g_corr ~ LKJ(1)
+        g_effect[level] ~ Normal(0, diag(g_sd) g_corr diag(g_sd))
+        sd ~ HalfStudentT(3, 2.5 sd(y) under the identity link, and 2.5 or more under the others)
+        coef[q] ~ Normal(0, sd)
+
+    Here u is sd(y) under the identity link, and 1.5 or more under the others. For these priors,
+    slopes that are correlated with an intercept are centred at their means.
+
     Printing the model shows every prior. Read more in docs/glm.md.
 
     Parameters
     ----------
     formula : str
-        Such as "log(y) ~ x * colour + poly(age, 2) + offset(log(years))". See docs/formulas.md.
+        Such as "log(y) ~ x * colour + s(age) + (1 + x | school)". See docs/formulas.md.
     data : DataFrame or dict
         The columns that the formula names. Other columns are ignored.
     family : str, default "gaussian"
@@ -53,7 +66,8 @@ def glm(
         have the log link, and the first two families the identity.
     priors : dict, optional
         From the name of a posterior variable, a term or a feature, to a PyMC `.dist()` in your
-        data's units, or to a number that fixes it.
+        data's units, or to a number that fixes it. "g_sd[x]" names one term's sd. For "g_corr",
+        give a positive number, the eta of its LKJ prior.
     weights : str, optional
         A column that says how many rows each row stands for. A weight of 2 counts a row twice.
     trials : str, optional
@@ -71,6 +85,9 @@ def glm(
     ZooModel
         A PyMC model of `intercept`, `beta` (feature), and by family `sigma`, `nu`, `dispersion`,
         `shape` or `cutpoints`, less any that are fixed. The cutpoints replace the intercept.
+        A factor g adds `g_effect` (g, g_term), `g_sd` (g_term) and, for correlated terms, `g_corr`.
+        If slopes are centred, the last two derive from `g_sd_centred` and `g_corr_centred`. A
+        smooth adds `s(x)_sd` and `s(x)_coef`.
 
     See Also
     --------

@@ -50,7 +50,7 @@ def read_named_priors(
                 f"The prior named {key!r} is taken for the model's own variable. For the slope of "
                 f"the column {key!r}, name it 'beta[{key}]'."
             )
-        if (own := key if key in (*variables, *known) else bare.get(_bare(key))) in variables:
+        if (own := key if key in (*variables, *known) else bare.get(_bare(key), key)) in variables:
             if own in found:
                 raise DataError(f"priors gives {own!r} twice.")
             found[own] = value

@@ -138,7 +138,7 @@ def _named_sds(
         by_term = dict(whole.items())
         if unknown := [term for term in by_term if term not in terms]:
             raise DataError(f"{key} has no term {unknown[0]!r}. Its terms are {list(terms)}.")
-    elif isinstance(whole, list | tuple) or getattr(whole, "ndim", 0):
+    elif isinstance(whole, list | tuple) or getattr(whole, "ndim", 0) > 0:
         prior = read_sd(whole, key, (*outcomes, len(terms)))
         if prior.dist is not None:
             raise DataError(f"Give a {prior.family} prior on {key} as a dict, with one for a term.")

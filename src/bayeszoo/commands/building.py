@@ -14,7 +14,7 @@ from bayeszoo.models import DataWarning, ZooModel
 from bayeszoo.models.formula.intake import read_outline
 
 from . import ordering
-from .cells import typed
+from .cells import as_identifiers, typed
 from .lookalikes import warn_of_lookalikes
 from .messages import warn
 from .reading import ROW_LABELS, read_cells
@@ -160,6 +160,8 @@ def _formula_data(source: Source, options: Options) -> tuple[pd.DataFrame, dict[
     warn_of_lookalikes(table)
     _warn_of_row_counts(table[table.columns.intersection(outline.dot).intersection(outline.inputs)])
     data = pd.concat([table, cells.drop(columns=used)], axis="columns")[names]
+    for name in set(outline.grouping_columns).difference(used):
+        data[name] = as_identifiers(cells[name], source)
     return data, {"decimal_mark": ","} if table.attrs["decimal_commas"] else {}
 
 

@@ -38,6 +38,17 @@ def typed(cells: pd.DataFrame, source: Source, *, had_commas: bool = False) -> p
     return table
 
 
+def as_identifiers(column: pd.Series, source: Source) -> pd.Series:
+    """A grouping column's cells as they are written, so that 007 is not 7, and 1.10 is not 1.1.
+
+    Plain whole numbers are read as such, which puts 2 before 10.
+    """
+    column, text = with_text(column, source)
+    if len(text) == column.count() and text.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all():
+        return text.map(int).astype("Int64").reindex(column.index)
+    return column
+
+
 def with_text(column: pd.Series, source: Source) -> tuple[pd.Series, pd.Series]:
     """The column with its missing values marked, and those of its cells that are text."""
     if not types.is_string_dtype(column.dtype) or isinstance(column.dtype, pd.CategoricalDtype):

@@ -12,7 +12,7 @@ from bayeszoo.inference.chains.results import SAMPLE_DIMS
 from bayeszoo.inference.chains.stacks import Fit, to_tree
 
 from .building import CONTEXTS, accepted_by, select, spelled_as
-from .cells import as_dates, typed, with_text
+from .cells import as_dates, as_identifiers, typed, with_text
 from .messages import warn
 from .ordering import on_dates, times_and_order
 from .reading import ROW_LABELS, read_cells
@@ -39,7 +39,9 @@ def prediction_table(
     recorded = {n: name for n in takes if (name := posterior.attrs.get(f"{n}_column")) is not None}
     columns = spec.table.coding.columns if spec.table else ()
     by_name = spec.table and spec.table.coding.by_name
-    fitted = [column.name for column in columns if by_name]
+    fitted = spec.table.coding.names if by_name else []
+    identifiers = {c.name for c in columns} - {c.name for c in columns if not c.is_group}
+    columns = tuple(column for column in columns if not column.is_group)
     cells = read_cells(source, is_sequence=is_sequence)
     cells = spelled_as(cells, [*fitted, *recorded.values(), *named.values()])
     # The new rows of a sequence may have no times, or have them under another name.
@@ -59,7 +61,9 @@ def prediction_table(
     labels |= {named["groups"]: spec.levels} if "groups" in named else {}
     had_commas = posterior.attrs.get("decimal_mark") == ","
     selected = select(cells, [*features, *named.values()])
-    table = _typed_as_fitted(selected, source, labels, had_commas)
+    table = _typed_as_fitted(selected.drop(columns=[*identifiers]), source, labels, had_commas)
+    for name in identifiers:
+        table[name] = as_identifiers(selected[name], source)
     rng, numbers = np.random.default_rng(seed), pd.RangeIndex(1, len(table) + 1, name="row")
 
     def summaries(rows: pd.DataFrame, roles: dict[str, str]) -> pd.DataFrame:

@@ -8,8 +8,10 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import bayeszoo as bz
+from bayeszoo.commands import predicting
 from bayeszoo.commands.building import build
 from bayeszoo.commands.settings import read_priors
 from bayeszoo.commands.source import Source
@@ -166,3 +168,24 @@ def test_list_shows_the_flag_that_glm_needs(run):
 def test_warm_has_an_example_of_each_family():
     variables = {variable.name for model in _examples("glm") for variable in model.free_RVs}
     assert {"sigma", "nu", "dispersion", "shape", "cutpoints"} <= variables
+
+
+def test_grouping_columns_are_read_as_written_at_the_fit_and_for_new_rows(tmp_path, monkeypatch):
+    labels = {"id": ["007", "7", "1.1", "1.10", "1,250"] * 12, "room": np.repeat([10, 2, 33], 20)}
+    DATA.assign(**labels).to_csv(path := tmp_path / "data.csv", index=False)
+    priors = read_priors(["id_sd=HalfNormal(1)", "s(x, by=colour)_sd=HalfNormal(sigma=2)"])
+    formula = "y ~ cyl + s(x, by=colour) + (1 | id) + (1 | room) + (1 | cyl)"
+    model, _ = build("glm", Source(path), {}, None, {"formula": formula} | priors)
+    assert model.coords["id"] == ("007", "1,250", "1.1", "1.10", "7")
+    assert model.coords["room"] == (2, 10, 33)
+    assert "s(x, by=colour)_sd ~ HalfNormal(sigma=2)" in repr(model)
+
+    def codes(model, fit, rows, **_):
+        X, _ = model.spec.rows_to_predict(rows, True)
+        return xr.Dataset({term.name: ("obs", term.codes_at(X)) for term in model.spec.groups})
+
+    monkeypatch.setattr(predicting, "predict", codes)
+    DATA[:3].assign(id=[7, 8, 8], room=["10", "010", "hall"]).to_csv(path, index=False)
+    fit = xr.DataTree.from_dict({"posterior": xr.Dataset(coords={"chain": [0], "draw": [0]})})
+    found = predicting.prediction_table(model, fit, Source(path), 0, {}, False)
+    assert found.to_dict("list") == {"id": [4, 5, 5], "room": [1, 3, 4], "cyl": [0, 1, 2]}

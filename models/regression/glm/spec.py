@@ -78,7 +78,7 @@ class GLMSpec(Regression):
         others = tuple(column for column in coding.columns if not column.is_group)
         if groups or X is None or len(others) == len(coding.columns):
             return self.table.rows_to_predict(X)
-        rows, labels = replace(coding, columns=others).read(coding.frame(X))
+        rows, labels = replace(coding, columns=others).read(X)
         return np.pad(rows, [(0, 0), (0, len(coding.columns) - len(others))]), labels
 
     def known_at(self, X: Array, labels: Any) -> dict[str, Array]:

@@ -5,6 +5,7 @@ import factors
 import glm
 import gp
 import mixtures
+import multilevel
 import regression
 import sparse
 import structured
@@ -15,5 +16,6 @@ TABLES = {
     "everyday": everyday.WORKLOADS,
     "further": factors.WORKLOADS | structured.WORKLOADS,
     "default-fits": glm.WORKLOADS | sparse.WORKLOADS,
+    "multilevel": multilevel.WORKLOADS,
 }
 WORKLOADS = {name: workload for table in TABLES.values() for name, workload in table.items()}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import matplotlib as mpl
 from catalogue import HEADLINE, TABLES
+from large_multilevel import ROWS_A_LEVEL, TRUTH
 from matplotlib.figure import Figure
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
@@ -21,7 +22,7 @@ def markdown(heads: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (heads, rule, *rows))
 
 
-def speed_table(workloads: dict, results: dict) -> str:
+def speed_table(workloads: dict, results: dict, has_targets: bool = True) -> str:
     rows = []
     for name, workload in workloads.items():
         for key, entry in {name: workload, **workload.variants}.items():
@@ -35,6 +36,8 @@ def speed_table(workloads: dict, results: dict) -> str:
                     [entry.title, rounded(row["ours"]), peer, ratio, targets, row["verdict"]]
                 )
     heads = ["Workload", "bayeszoo, ESS/s", "Best peer, ESS/s", "Ratio", "Floor, aim", "Posteriors"]
+    if not has_targets:
+        heads, *rows = ([*cells[:4], cells[5]] for cells in (heads, *rows))
     return markdown(heads, rows)
 
 
@@ -71,6 +74,53 @@ def waiting_table(results: dict) -> str:
     return markdown(["Gibbs fit", "Cold", "Warm", "Imports alone", "Warm ÷ imports"], rows)
 
 
+def whole_wait_table(results: dict) -> str:
+    def cells(run: dict) -> list[str]:
+        if "over" in run:
+            return [f"over {run['over']:,.0f} s", "", ""]
+        return [f"{rounded(run['seconds'])} s", f"{run['r_hat']:.3f}", rounded(run["ess"], 2)]
+
+    rows = [
+        [workload.title, *cells(results[name]["bayeszoo"]), *cells(results[name]["Bambi"])]
+        for name, workload in TABLES["multilevel"].items()
+        if name in results
+    ]
+    return markdown(["Workload", "bayeszoo", "R-hat", "ESS", "Bambi", "R-hat", "ESS"], rows)
+
+
+def with_error(value: float, error: float | None) -> str:
+    return f"{value:.4g}" if error is None else f"{value:.4g} ± {error:.2g}"
+
+
+def large_multilevel_table(results: dict) -> str:
+    rows = [
+        [
+            f"{int(size):,}",
+            " by ".join(f"{int(size) // each:,}" for each in ROWS_A_LEVEL.values()),
+            rounded(row["seconds"]),
+            rounded(row["gigabytes"], 2),
+            f"{row['r_hat']:.3f}",
+            *(with_error(*row["estimates"][name]) for name in TRUTH),
+        ]
+        for size, row in results.items()
+    ]
+    truths = [f"`{name}`, truly {value:g}" for name, value in TRUTH.items()]
+    return markdown(["Rows", "Levels", "Seconds", "GB", "R-hat", *truths], rows)
+
+
+def lme4_table(results: dict) -> str:
+    rows = [
+        [
+            f"{TABLES['multilevel'][name].title.split(',')[0]}: `{label}`",
+            with_error(row["estimate"], row.get("se")),
+            with_error(row["mean"], row["sd"]),
+        ]
+        for name, table in results.items()
+        for label, row in table.items()
+    ]
+    return markdown(["Parameter", "lme4, ± standard error", "Posterior mean ± sd"], rows)
+
+
 def chart(results: dict) -> Figure:
     figure = Figure(figsize=(8, 3.9), layout="constrained")
     ax = figure.subplots()
@@ -102,6 +152,10 @@ def publish(results: dict) -> None:
     tables["peers"] = peer_table(results["speed"])
     tables["resources"] = resource_table(results["resources"])
     tables["waiting"] = waiting_table(results["waiting"])
+    tables["multilevel"] = speed_table(TABLES["multilevel"], results["speed"], has_targets=False)
+    tables["whole-wait"] = whole_wait_table(results.get("whole-wait", {}))
+    tables["large-multilevel"] = large_multilevel_table(results.get("large-multilevel", {}))
+    tables["lme4"] = lme4_table(results.get("lme4", {}))
     page = PAGE.read_text(encoding="utf-8")
     for name, table in tables.items():
         block = f"<!-- {name} -->\n\n{table}\n\n<!-- end -->"

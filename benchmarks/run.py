@@ -4,18 +4,22 @@ import argparse
 import json
 from pathlib import Path
 
+import large_multilevel
+import lme4
 import resources
 import speed
 import waiting
+import whole_wait
 from catalogue import HEADLINE, TABLES, WORKLOADS
 from publish import publish
 from threadpoolctl import threadpool_limits
 
 RESULTS = Path(__file__).with_name("results.json")
-EVERYTHING = (*TABLES, "resources", "waiting")
+EVERYTHING = (*TABLES, "resources", "waiting", "whole-wait", "large-multilevel", "lme4")
+WAITS = {f"whole-wait:{name}": name for name in TABLES["multilevel"]}
 
 
-def measurements(part: str):
+def measurements(part: str, limit: float):
     """Yields (section, rows) as each is ready."""
     if part == "resources":
         for name, workload in HEADLINE.items():
@@ -23,6 +27,15 @@ def measurements(part: str):
     elif part == "waiting":
         for title in waiting.MODELS:
             yield part, {title: waiting.measure(title)}
+    elif part == "whole-wait" or part in WAITS:
+        for name in [WAITS[part]] if part in WAITS else WAITS.values():
+            yield "whole-wait", {name: whole_wait.measure(name, limit)}
+    elif part == "large-multilevel":
+        for rows in large_multilevel.SIZES:
+            yield part, {str(rows): large_multilevel.measure(rows)}
+    elif part == "lme4":
+        for name in lme4.NAMES:
+            yield part, {name: lme4.measure(name)}
     else:
         for name in TABLES.get(part, [part]):
             print(WORKLOADS[name].title, flush=True)
@@ -30,10 +43,13 @@ def measurements(part: str):
 
 
 def main() -> None:
-    names = (*EVERYTHING, *WORKLOADS)
+    names = (*EVERYTHING, *WORKLOADS, *WAITS)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(names)}; default: all")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
+    parser.add_argument(
+        "--limit", type=float, default=whole_wait.LIMIT, help="seconds for a run of whole-wait"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(names):
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -41,9 +57,9 @@ def main() -> None:
     results = json.loads(RESULTS.read_text())
     with threadpool_limits(1):
         for part in arguments.parts or EVERYTHING:
-            for section, rows in measurements(part):
+            for section, rows in measurements(part, arguments.limit):
                 print(json.dumps(rows), flush=True)
-                results[section] |= rows
+                results.setdefault(section, {}).update(rows)
                 if arguments.write:
                     RESULTS.write_text(json.dumps(results, indent=1) + "\n")
     if arguments.write:

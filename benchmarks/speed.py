@@ -10,7 +10,6 @@ from arviz_stats.base import array_stats
 from systems import System, Workload, ours
 
 import bayeszoo as bz
-from bayeszoo.inference.fits.convergence import comparable
 
 ROUNDS = 3
 LEAST_SECONDS = 1.0
@@ -24,7 +23,9 @@ def claim_memory() -> None:
     np.ones(2**27)
 
 
-def timed(model: pm.Model, system: System, seed: int) -> tuple[xr.Dataset, float, System]:
+def timed(
+    workload: Workload, model: pm.Model, system: System, seed: int
+) -> tuple[xr.Dataset, float, System]:
     """A run of a second or more: its quantities, its lowest ESS a CPU second, and its length."""
     while True:
         claim_memory()
@@ -33,27 +34,31 @@ def timed(model: pm.Model, system: System, seed: int) -> tuple[xr.Dataset, float
             break
         growth = min(10, 1.3 * LEAST_SECONDS / seconds)
         system = replace(system, draws=int(system.draws * growth))
-    quantities, size = lowest_ess(model, posterior)
+    quantities, size = lowest_ess(workload, model, posterior)
     return quantities, size / seconds, system
 
 
-def repeated(model: pm.Model, system: System, seed: int) -> tuple[xr.Dataset, float, System]:
+def repeated(
+    workload: Workload, model: pm.Model, system: System, seed: int
+) -> tuple[xr.Dataset, float, System]:
     """The same for runs of the system's own length, repeated until they have taken a second."""
     runs, sizes, total = [], 0.0, 0.0
     while total < LEAST_SECONDS:
         claim_memory()
         posterior, seconds = system.run(system.draws, seed + ROUNDS * len(runs))
-        quantities, size = lowest_ess(model, posterior)
+        quantities, size = lowest_ess(workload, model, posterior)
         runs, sizes, total = [*runs, quantities], sizes + size, total + seconds
     return pooled(runs), sizes / total, system
 
 
-def lowest_ess(model: pm.Model, posterior: xr.Dataset) -> tuple[xr.Dataset, float]:
-    """The identified quantities, thinned, and the lowest bulk ESS of any before thinning."""
-    (quantities,) = comparable([posterior], [], model)
+def lowest_ess(
+    workload: Workload, model: pm.Model, posterior: xr.Dataset
+) -> tuple[xr.Dataset, float]:
+    """The compared quantities, thinned, and the lowest bulk ESS of any that is measured."""
+    quantities = workload.measured(model, posterior)
     sizes = (array_stats.ess(q.transpose(..., "chain", "draw").values) for q in quantities.values())
     every = -(-quantities.sizes["draw"] // MOST_KEPT)
-    kept = quantities.isel(draw=slice(None, None, every)).copy(deep=True)
+    kept = workload.compared(model, quantities).isel(draw=slice(None, None, every)).copy(deep=True)
     return kept, min(float(np.min(size)) for size in sizes)
 
 
@@ -75,7 +80,7 @@ def measure(row: str, workload: Workload) -> dict[str, dict]:
     kept: dict[str, list[xr.Dataset]] = {name: [] for name in systems}
     for seed in range(1, ROUNDS + 1):
         for name, system in systems.items():
-            quantities, speed, systems[name] = time_of(model, system, seed)
+            quantities, speed, systems[name] = time_of(workload, model, system, seed)
             speeds[name].append(speed)
             kept[name].append(quantities)
             print(

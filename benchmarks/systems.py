@@ -15,11 +15,17 @@ import xarray as xr
 
 import bayeszoo as bz
 from bayeszoo.inference.chains.stacks import to_tree
+from bayeszoo.inference.fits.convergence import comparable
 
 CHAINS = 4
 QUIET = {"progressbar": False, "compute_convergence_checks": False}
 
 Run = Callable[[int, int], tuple[xr.Dataset, float]]
+Selection = Callable[[pm.Model, xr.Dataset], xr.Dataset]
+
+
+def identified(model: pm.Model, draws: xr.Dataset) -> xr.Dataset:
+    return comparable([draws], [], model)[0]
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class Workload:
     """One posterior and our peers on it. `variants` are further rows that share the peers' runs.
 
     With `is_default_fit`, a run that is too short to time is repeated, and not made longer.
+    `measured(model, draws)` picks the quantities whose ESS counts, and `compared` those of them on
+    which the systems must agree.
     """
 
     title: str
@@ -54,6 +62,8 @@ class Workload:
     aim: float | None = None
     variants: dict[str, Variant] = field(default_factory=dict)
     is_default_fit: bool = False
+    measured: Selection = identified
+    compared: Selection = lambda model, draws: draws
 
 
 def _timed(model: pm.Model, sample: Callable[[int, int], object], draws: int) -> System:

@@ -1,5 +1,6 @@
 """A grouping factor as the data give it: its levels, its rows' codes and its columns."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -70,7 +71,8 @@ def factors_of(table: Table, formula: Formula) -> list[Factor]:
     merged: dict[frozenset[str], list[tuple[Bar, Formula]]] = {}
     for bar, slopes in zip(formula.outline.bars, formula.slopes, strict=True):
         merged.setdefault(frozenset(bar.columns), []).append((bar, slopes))
-    names = [":".join(parts[0][0].columns).replace("/", "_") for parts in merged.values()]
+    # PyMC refuses a slash in a name, and nutpie a comma in a dim's.
+    names = [re.sub("[/,]", "_", ":".join(parts[0][0].columns)) for parts in merged.values()]
     counts = Counter([*names, *(smooth.name for smooth in formula.outline.smooths)])
     if repeated := [name for name, times in counts.items() if times > 1]:
         raise DataError(f"Two terms would be named {repeated[0]!r}. Rename a column.")

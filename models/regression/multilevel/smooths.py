@@ -88,24 +88,26 @@ class SmoothTerm:
     def declare(self, rows: Array, outcome_dims: tuple[str, ...] = ()) -> Any:
         model, name, dims = pm.modelcontext(None), self.name, outcome_dims
         basis, codes = self.basis(self.X), self.codes_at(self.X)
-        model.add_coord(f"{name}_basis", range(self.size))
+        # nutpie splits a dim's name at a comma.
+        basis_dim, level_dim = (f"{name.replace(',', '')}_{each}" for each in ("basis", "level"))
+        model.add_coord(basis_dim, range(self.size))
         count = len(self.levels or [None])
         sums = np.column_stack(
             [np.bincount(codes, self.information * b**2, count) for b in basis.T]
         )
         if self.levels:
-            model.add_coord(f"{name}_level", self.levels)
-            dims = (*dims, f"{name}_level")
+            model.add_coord(level_dim, self.levels)
+            dims = (*dims, level_dim)
         unit = self.sd.centre[..., None]
         resolution = ((sums if self.levels else sums[0]) + 1e-6 / unit**2) ** -0.5
         coef = pm.Normal(
             f"{name}_coef",
             sigma=self.sd.declare(f"{name}_sd", dims)[..., None],
             shape=resolution.shape,
-            dims=(*dims, f"{name}_basis"),
+            dims=(*dims, basis_dim),
             default_transform=PartlyCentred(unit, resolution),
         )
-        design = pm.Data(f"{name}_design", basis, dims=("obs", f"{name}_basis"))
+        design = pm.Data(f"{name}_design", basis, dims=("obs", basis_dim))
         if not self.levels:
             return design @ coef.T
         return by_level(coef, pm.Data(f"{name}_code", codes, dims="obs"), design)

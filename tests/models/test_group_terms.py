@@ -10,7 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pytensor.graph import graph_replace
+from pytensor.graph import clone_replace
 from scipy import stats
 
 import bayeszoo as bz
@@ -40,10 +40,6 @@ DATA = pd.DataFrame(
 def value(graph, given=None):
     with np.errstate(all="ignore"):
         return graph.eval(given, mode="FAST_COMPILE", on_unused_input="ignore")
-
-
-def replaced(graph, values):
-    return graph_replace(graph, values, strict=False)
 
 
 def group(formula, data=DATA, **options):
@@ -135,10 +131,10 @@ def test_the_density_is_that_of_the_generative_process():
     ]
     for (rv, at), density in zip(given.items(), expected, strict=True):
         others = {other: given[other] for other in given if other is not rv}
-        assert_allclose(value(replaced(pm.logp(rv, at, warn_rvs=False), others)), density)
+        assert_allclose(value(clone_replace(pm.logp(rv, at, warn_rvs=False), others)), density)
     raw = np.sqrt(covariance.diagonal())
-    assert_allclose(value(replaced(model["g_sd"], given)), raw)
-    assert_allclose(value(replaced(model["g_corr"], given)), covariance / np.outer(raw, raw))
+    assert_allclose(value(clone_replace(model["g_sd"], given)), raw)
+    assert_allclose(value(clone_replace(model["g_corr"], given)), covariance / np.outer(raw, raw))
 
 
 @pytest.mark.both_stacks

@@ -6,7 +6,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
-from pytensor.graph import graph_replace
+from pytensor.graph import clone_replace
 from scipy import stats
 
 import bayeszoo as bz
@@ -102,7 +102,7 @@ def test_each_level_has_its_own_curve_and_sd(by, column):
         (model["y"], DATA.y.to_numpy(), stats.norm.logpdf(DATA.y, mean)),
         (model[f"{name}_coef"], coef, stats.norm.logpdf(coef, 0, sd[:, None])),
     ]:
-        density = graph_replace(pm.logp(rv, at, warn_rvs=False), given, strict=False)
+        density = clone_replace(pm.logp(rv, at, warn_rvs=False), given)
         assert_allclose(density.eval(mode="FAST_COMPILE"), expected)
 
 

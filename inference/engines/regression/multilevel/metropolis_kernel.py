@@ -12,6 +12,7 @@ from ....numerics.scalar_priors import within_support
 from ..hmc_tuning import rescaled_step
 from .approximation import approximations, fitted_drift, near_mode
 from .elimination import COEFFICIENTS, Factors
+from .ensemble import EnsembleStep, factor_for_ensemble
 from .kernel import MultilevelKernel, MultilevelState, Step, Sweeps
 from .layout import Layout
 from .lines import Lines
@@ -32,6 +33,7 @@ class MetropolisKernel(MultilevelKernel):
         codes = np.array([group.codes for group in layout.spec.groups], np.uint32)
         codes = codes.reshape(-1, len(layout.spec.table.y))
         self.codes = [codes[chain] for chain in self.model.chains]
+        self.sparse = factor_for_ensemble(layout)
         scales, self.step_size = self._first_scales(), _FIRST_STEP
         x = self._within_support(near_mode(self.model, scales), scales)
         state = MultilevelState(layout.unbounded(scales), x)
@@ -61,8 +63,8 @@ class MetropolisKernel(MultilevelKernel):
         return self.model.whitened(values)
 
     def _adapt(self, run: Sweeps) -> None:
-        positions, xs, accepted = run
-        if accepted:
+        positions, xs, results = run
+        if accepted := [rate for rate in results if rate is not None]:
             scale = rescaled_step(self.step_size / _LONGEST_STEP, float(np.mean(accepted)))
             self.step_size = _LONGEST_STEP * min(scale, 1.0)
         layout, chosen = self.layout, evenly(len(xs), _AVERAGED)
@@ -100,4 +102,7 @@ class MetropolisKernel(MultilevelKernel):
                 moves = Moves(self.approximations[c], codes, self.step_size, lines, spare, turns)
                 given = rng, density, moves, Room.empty(density), state.position
                 steps.append((c, partial(metropolis_sweeps, *given)))
+            if self.sparse is not None:
+                guess = np.array([self.mean, np.sqrt(self.covariance.diagonal())])
+                steps.append((c, EnsembleStep(model, c, self.sparse, guess, rng, *state, eta)))
         return steps

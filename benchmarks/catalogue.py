@@ -7,7 +7,7 @@ import gp
 import mixtures
 import multilevel
 import regression
-import sparse
+import sparse_priors
 import structured
 
 HEADLINE = regression.WORKLOADS | mixtures.WORKLOADS | gp.WORKLOADS
@@ -15,7 +15,7 @@ TABLES = {
     "headline": HEADLINE,
     "everyday": everyday.WORKLOADS,
     "further": factors.WORKLOADS | structured.WORKLOADS,
-    "default-fits": glm.WORKLOADS | sparse.WORKLOADS,
+    "default-fits": glm.WORKLOADS | sparse_priors.WORKLOADS,
     "multilevel": multilevel.WORKLOADS,
 }
 WORKLOADS = {name: workload for table in TABLES.values() for name, workload in table.items()}

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import sparse
+import sparse_priors
 from scipy import special
 
 import bayeszoo as bz
@@ -32,7 +32,7 @@ def tall(family: str, share: float):
 
 
 def wide(prior: str, share: float):
-    return partial(sparse.wide, int(share * 20_000), prior)
+    return partial(sparse_priors.wide, int(share * 20_000), prior)
 
 
 SIZES = {

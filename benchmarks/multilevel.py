@@ -87,9 +87,8 @@ PEERS = {
 def declare_effects(group, is_centred: bool) -> list[pt.TensorVariable]:
     """Each term's effects, for a group with one term or with two that are correlated."""
     name, dims = group.name, (group.dim, f"{group.name}_term")
-    assert len(group.terms) == 1 or (len(group.terms) == 2 and group.eta is not None)
+    assert len(group.terms) == 1 or (len(group.terms) == 2 and group.is_correlated)
     sds = [prior.declare(f"{name}_sd{k}") for k, prior in enumerate(group.sds)]
-    pm.Deterministic(f"{name}_sd", pt.stack(sds), dims=dims[1])
 
     def normal(term: int, mean, sd):
         if is_centred:
@@ -100,10 +99,15 @@ def declare_effects(group, is_centred: bool) -> list[pt.TensorVariable]:
     if len(sds) == 2:
         # In two dimensions, the LKJ prior is this beta distribution.
         rho = 2 * pm.Beta(f"{name}_rho", group.eta, group.eta) - 1
-        corr = rho + (1 - rho) * np.eye(2)
-        pm.Deterministic(f"{name}_corr", corr, dims=(dims[1], f"{dims[1]}_other"))
         slope = normal(1, rho * sds[1] / sds[0] * columns[0], sds[1] * pt.sqrt(1 - rho**2))
         columns = [columns[0] - group.origin[1] * slope, slope]
+        # The sd and the correlation that are reported are those of the intercept at zero.
+        shift = group.origin[1] * sds[1]
+        raw = pt.sqrt(sds[0] ** 2 - 2 * rho * sds[0] * shift + shift**2)
+        corr = np.eye(2) + (1 - np.eye(2)) * (rho * sds[0] - shift) / raw
+        pm.Deterministic(f"{name}_corr", corr, dims=(dims[1], f"{dims[1]}_other"))
+        sds[0] = raw
+    pm.Deterministic(f"{name}_sd", pt.stack(sds), dims=dims[1])
     pm.Deterministic(f"{name}_effect", pt.stack(columns, axis=1), dims=dims)
     return columns
 

@@ -12,6 +12,9 @@ from multilevel import ROWS
 from speed import claim_memory
 
 LIMIT = 1800
+# Bambi makes a dense column for every pair of levels of lea/school, which exhausts memory. No two
+# schools share a label, so these terms are the same model.
+FOR_BAMBI = ("(1 | lea/school)", "(1 | lea) + (1 | school)")
 SCRIPT = """
 import json, sys
 import pandas as pd
@@ -40,8 +43,7 @@ table = az.summary(fit, var_names=names, round_to="none")
 
 
 def wait(system: str, arguments: list, limit: float) -> dict[str, float]:
-    # -P keeps this folder off the path, where sparse.py would hide a package that Bambi imports.
-    command = [sys.executable, "-P", "-c", SCRIPT.format(FITS[system]), json.dumps(arguments)]
+    command = [sys.executable, "-c", SCRIPT.format(FITS[system]), json.dumps(arguments)]
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     claim_memory()
     start = time.perf_counter()
@@ -52,7 +54,7 @@ def wait(system: str, arguments: list, limit: float) -> dict[str, float]:
     except subprocess.TimeoutExpired:
         return {"over": limit}
     if done.returncode:
-        raise RuntimeError(f"{system} failed: {done.stderr}")
+        raise RuntimeError(f"{system} failed with status {done.returncode}: {done.stderr}")
     return {"seconds": time.perf_counter() - start, **json.loads(done.stdout.splitlines()[-1])}
 
 
@@ -60,8 +62,9 @@ def measure(name: str, limit: float = LIMIT) -> dict[str, dict[str, float]]:
     row, waits = ROWS[name], {}
     with tempfile.TemporaryDirectory() as folder:
         row.data().to_parquet(path := Path(folder, "data.parquet"))
-        arguments = [str(path), row.formula, row.family]
         for system in FITS:
+            formula = row.formula.replace(*FOR_BAMBI) if system == "Bambi" else row.formula
+            arguments = [str(path), formula, row.family]
             wait(system, [*arguments, {"draws": 10, "tune": 10}], LIMIT)  # Fills the cache.
             waits[system] = wait(system, [*arguments, {}], limit)
     return waits

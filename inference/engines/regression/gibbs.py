@@ -68,7 +68,7 @@ class GibbsKernel(Kernel[RegressionState]):
         is_capped = self.has_block and not is_gaussian
         most = _SLICES_WITH_HMC if is_hmc else _SLICES_WITH_BLOCK if is_capped else self.total
         self.slices = min(self.total, most)
-        self.trajectory, self.effects = (1.0, 1.0) if is_hmc else None, np.empty((0, 1, 1))
+        self.trajectory, self.line_effects = (1.0, 1.0) if is_hmc else None, np.empty((0, 1, 1))
         self.starts: list[tuple[Array, Array]] = []
         self.joint_lines: JointLines | None = None
 
@@ -98,7 +98,7 @@ class GibbsKernel(Kernel[RegressionState]):
         self.guess, self.mode = scales, density.coefficients(density.mode.location).ravel()
         self._set_factor(density.mode)
         if self.stores_lines:
-            self.effects = (self.assembly.likelihood.design @ self.factor).T[:, None].copy()
+            self.line_effects = (self.assembly.likelihood.design @ self.factor).T[:, None].copy()
         if self.has_block:
             design, whitening = self.assembly.likelihood.design, density.whitening
             self.whitened = np.vstack([design @ whitening, whitening]).copy(order="C")
@@ -169,7 +169,7 @@ class GibbsKernel(Kernel[RegressionState]):
         # The joint lines do all that steps in one cutpoint at a time would.
         moves = None if assembly.is_ordered and self.joint_lines else moves
         whitened = self.whitened if self.has_block else None
-        lines = Lines(self.factor.copy(), self.effects, self.total, slices or self.slices)
+        lines = Lines(self.factor.copy(), self.line_effects, self.total, slices or self.slices)
         kept = np.empty((steps, len(x) + len(scales)))
         return kept, sweeps(
             rng, given, moves, self.joint_lines, whitened, lines, self.trajectory, kept

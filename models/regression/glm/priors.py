@@ -79,8 +79,9 @@ def with_priors(
     )
     parameters = {each: _parameter(each, given.get(each), table, y_scale) for each in own}
     parameters |= {"sigma": make_prior("Fixed", value=1.0)} if "se" in known else {}
-    has_noise = "sigma" in parameters and not parameters["sigma"].is_fixed
-    check_factors(factors, predictor, name, table.y - offset if has_noise else table.y, has_noise)
+    has_noise = any(not parameters[k].is_fixed for k in parameters if k not in ("nu", "cutpoints"))
+    y = table.y - offset if link == "identity" else table.y
+    check_factors(factors, predictor, name, y, has_noise)
     information = information_of(name, table, known, predictor)
     terms: list[Term] = [*smooth_terms(formula, table.X, given, predictor, information)]
     terms += [group_term(factor, given, predictor, link, information) for factor in factors]

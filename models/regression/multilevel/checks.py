@@ -11,13 +11,13 @@ from ...errors import DataError, warn_about_data
 from ..predictor import LinearPredictor
 from .factors import Factor
 
-_NEED_REPEATS = ("bernoulli", "ordinal", "categorical", "student_t")
+_OF_CLASSES = ("bernoulli", "ordinal", "categorical")
 
 
 def check_factors(
     factors: Sequence[Factor], predictor: LinearPredictor, family: str, y: Array, has_noise: bool
 ) -> None:
-    """`y` is the response less any offset, and `has_noise` says whether sigma is learned."""
+    """`y` is the response less any offset, and `has_noise` says whether a spread is learned."""
     kept = predictor.row_weights > 0
     weights = predictor.row_weights[kept]
     for factor in factors:
@@ -40,10 +40,10 @@ def check_factors(
             )
         if levels <= predictor.design.shape[1] + 1:
             _refuse_spanned(factor, design, predictor, kept, family == "ordinal")
-        if is_single and family in _NEED_REPEATS and (has_noise or family != "student_t"):
+        if is_single and (family in _OF_CLASSES or has_noise):
             warn_about_data(
-                f"Each level of {name!r} has one row, so with family={family!r} little but the "
-                f"prior speaks of {name}_sd. Leave the group term out, or use larger groups."
+                f"Each level of {name!r} has one row, so with family={family!r} the data can "
+                f"hardly tell {name}_sd from the rows' own noise. Leave the group term out, or use larger groups."
             )
         elif is_gaussian and max(len(codes), weights.sum()) <= levels * len(factor.terms):
             warn_about_data(

@@ -22,14 +22,15 @@ from scipy import special
 
 from bayeszoo.models.arrays import Array
 
-from ....compiled import jit
+from ....compiled import jit, vectorised_leaf
 from ....moves.quantile_slice import quantile_slice_step
+from ....numerics.elementary import exp_nonpositive, log1p_nonnegative
 from ....numerics.scalar_priors import FIXED, log_priors
 from ..families.base import Family
 from .blocks import Blocks
 from .layout import Layout
 
-_MEMBERS, _MOST_TRIALS = 16, 3
+_MEMBERS, _MOST_TRIALS = 8, 3
 _LINK_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0}
 
 
@@ -45,25 +46,50 @@ def factor_for_ensemble(layout: Layout) -> int | None:
     return k if is_sparse and spec.groups[k].terms == ("intercept",) else None
 
 
+@vectorised_leaf
+def _to_chances(values: Array, work: Array) -> float:
+    """Turn (member, level) log likelihoods into chances, and give Σ_level log Σ_member exp."""
+    top, sums, total = work[0], work[1], 0.0
+    for j in range(len(top)):
+        top[j], sums[j] = values[0, j], 0.0
+    for row in values:
+        for j in range(len(top)):
+            top[j] = max(top[j], row[j])
+    for row in values:
+        for j in range(len(top)):
+            row[j] = exp_nonpositive(row[j] - top[j])
+            sums[j] += row[j]
+    for j in range(len(top)):
+        total += top[j] + log1p_nonnegative(sums[j] - 1)
+    for row in values:
+        for j in range(len(top)):
+            row[j] /= sums[j]
+    return total
+
+
 @jit
-def _level_values(
+def _ensemble_likelihood(
     family: Family, scales: Array, eta: Array, c: int, rest: Array, codes: Array, effects: Array
-) -> Array:
-    """Each level's log likelihood at its (member, level) effects, if η[c] is `rest` plus those."""
-    values, rows = np.zeros(effects.shape), np.empty(len(codes))
-    for m in range(len(effects)):
+) -> float:
+    """The log likelihood summed over (member, level) `effects`, where η[c] is `rest` plus those.
+
+    Each effect is overwritten with its chance among its level's.
+    """
+    rows = np.empty(len(codes))
+    for own in effects:
         for i in range(len(codes)):
-            eta[c, i] = rest[i] + effects[m, codes[i]]
+            eta[c, i] = rest[i] + own[codes[i]]
         family.row_values(eta, scales, rows)
+        own.fill(0.0)
         for i in range(len(codes)):
-            values[m, codes[i]] += rows[i]
-    return values
+            own[codes[i]] += rows[i]
+    return _to_chances(effects, np.empty((2, effects.shape[1])))
 
 
 class EnsembleStep:
     """For outcome c and factor k of a chain whose state is `position`, x and the predictor `eta`.
 
-    `guess` holds the mean and the sd of each unbounded scale. The density is of log τ in those units.
+    `guess` holds the mean and the sd of each unbounded scale. The density is of log τ in its units.
     """
 
     def __init__(
@@ -72,7 +98,10 @@ class EnsembleStep:
         layout, (self.position, x, self.eta) = model.layout, state
         self.model, self.c, self.rng, self.x = model, c, rng, x
         start, levels, _, self.slot, *_ = model.sets[c, k].tolist()
-        self.span, self.codes = slice(start, start + levels), layout.spec.groups[k].codes
+        self.span, self.codes = (
+            slice(start, start + levels),
+            layout.spec.groups[k].codes.astype(np.uint32),
+        )
         self.sds = [sd + t for _, _, terms, sd, *_ in layout.sets[c].tolist() for t in range(terms)]
         self.centre, self.unit = guess[:, self.slot]
         self.zero = model.whitened(np.zeros(x.shape))[c]
@@ -94,7 +123,7 @@ class EnsembleStep:
         if t != self.last:
             self.logp(t)
         # 3.
-        chosen = np.argmax(self.levels + self.rng.gumbel(size=self.levels.shape), axis=0)
+        chosen = np.sum(np.cumsum(self.chances[:-1], axis=0) < self.rng.random(len(z)), axis=0)
         x[:], self.position[:] = self.zero + self.ratio * (x - self.zero), self.tried
         x[self.span] = np.exp(self.tried[self.slot]) * self.members[chosen, np.arange(len(z))]
         self.model.design.product(x, self.model.offset[c], self.eta[c])
@@ -115,8 +144,6 @@ class EnsembleStep:
         total += log_priors(self.records, self.ratio * self.values[None])[0]
         # The middle cutpoint is the intercept, and is counted once in the Jacobian.
         total += (len(self.values) - bool(layout.cutpoints)) * log_ratio
-        rest, effects = self.known + self.ratio * self.rest, np.exp(log_tau) * self.members
-        family = layout.plain.family
-        self.levels = _level_values(family, scales, self.eta, self.c, rest, self.codes, effects)
-        top = self.levels.max(axis=0)
-        return total + np.sum(top + np.log(np.exp(self.levels - top).sum(axis=0)))
+        rest, self.chances = self.known + self.ratio * self.rest, np.exp(log_tau) * self.members
+        given = scales, self.eta, self.c, rest, self.codes, self.chances
+        return total + _ensemble_likelihood(layout.plain.family, *given)

@@ -91,7 +91,7 @@ def _speeds(axes: "Axes", table: pd.DataFrame) -> None:
         axes.set_xscale("log")
         low, high = np.nanmin(speed), np.nanmax(speed)
         axes.set_xlim(low / 3, high * 4 * (high / low) ** 0.2)
-    axes.set_yticks(rows, [_short(name) for name in table.index], parse_math=False)
+    axes.set_yticks(rows, [short(name) for name in table.index], parse_math=False)
     axes.set_ylim(len(table) - 0.4, -0.6)
     axes.set_xlabel("effective draws per second, warm-up included", fontsize=9)
     axes.grid(axis="x", color="0.92")
@@ -127,7 +127,7 @@ def rank_bands(
         axes.fill_between([0, *levels, 1], low, high, color="0.88", lw=0)
         axes.plot([0, *levels, 1], seen, color=colour)
         axes.set(xlim=(0, 1), xticks=[0, 0.5, 1])
-        axes.set_title(_short(name, 30), fontsize=9, parse_math=False)
+        axes.set_title(short(name, 30), fontsize=9, parse_math=False)
     figure.supxlabel("rank; a correct sampler stays in every grey band 99 times in 100", fontsize=9)
     figure.supylabel("ECDF − uniform", fontsize=9)
     return _tidied(figure)
@@ -156,7 +156,7 @@ def _densities(axes: "Axes", panel: Panel) -> None:
             axes.plot(middles, density, color=colour, lw=1.5)
     axes.set(ylim=(0, None), yticks=[])
     axes.locator_params(axis="x", nbins=4)
-    axes.set_title(_short(panel.name, 26), fontsize=10, parse_math=False)
+    axes.set_title(short(panel.name, 26), fontsize=10, parse_math=False)
     axes.spines["left"].set_visible(False)
 
 
@@ -185,7 +185,7 @@ def _differences(axes: "Axes", shown: pd.DataFrame, total: int, prefix: str = ""
     axes.axvline(0, color="0.6", lw=0.8)
     axes.hlines(rows, centre - bar, centre + bar, colors=colours, lw=2)
     axes.scatter(centre, rows, c=colours, s=22, zorder=3)
-    labels = [f"{_short(row.quantity)}: {row.statistic}" for row in shown.itertuples()]
+    labels = [f"{short(row.quantity)}: {row.statistic}" for row in shown.itertuples()]
     axes.set_yticks(rows, labels, parse_math=False)
     reach = 1.1 * max(1.1, shown["margin_used"].max())
     axes.set(xlim=(-reach, reach), ylim=(len(shown) - 0.4, -0.6))
@@ -203,5 +203,5 @@ def _tidied(figure: "Figure") -> "Figure":
     return figure
 
 
-def _short(text: str, limit: int = 48) -> str:
+def short(text: str, limit: int = 48) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]}…{text[1 - limit // 2 :]}"

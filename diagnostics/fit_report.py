@@ -57,6 +57,8 @@ def report(path: str | Path, model: Any, fit: Fit) -> Path:
     if not isinstance(model, pm.Model):
         raise TypeError(f"bz.report needs a PyMC model, not {type(model).__name__}.")
     posterior, table = to_tree(fit)["posterior"].to_dataset(), summary(fit, model=model)
+    effects = model.spec.effects if isinstance(model, ZooModel) else ()
+    left_out = [name for name in effects if not table.index.str.startswith(f"{name}[").any()]
     draw: partial[Any]
     if isinstance(model, ZooModel) and not model.is_stale:
         name, priors, draw = model.spec.family, str(model), partial(plot, model, fit)
@@ -69,5 +71,5 @@ def report(path: str | Path, model: Any, fit: Fit) -> Path:
     return pages.write(
         path, "fit.html", name=name, priors=priors, findings=diagnose(fit, model=model), draw=draw,
         run={**posterior.attrs, **posterior.sizes}, table=pages.rounded(table.head(_MOST_ROWS)),
-        rows=len(table),
+        rows=len(table), left_out=left_out,
     )  # fmt: skip

@@ -39,7 +39,8 @@ def plot(model: Any, fit: Fit, *, prob: float = 0.9, figure: "Figure | None" = N
     """Draw a zoo model's fit over its data.
 
     The picture suits the model: a curve with bands or the coefficients for a regression, regions
-    for a classifier, clusters for a mixture, and loadings for a factor model.
+    for a classifier, clusters for a mixture, and loadings for a factor model. A multilevel or
+    additive regression gets its sds, caterpillar plots of its effects, and its smooths' curves.
 
     Parameters
     ----------

@@ -1,5 +1,6 @@
 """Pictures of a glm: along its one number, by its one category, or else fitted against observed."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,22 +8,43 @@ import numpy as np
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.errors import DataError
 
+from ..figures import short
 from .glm_rows import Group, Rows
+from .multilevel import draw_multilevel
 from .parts import BLUE, INK, PALETTE, Scene, colour, draw_band, draw_coefficients, legend_label
 
 _MOST_LEVELS, _MOST_PANELS, _GRID = 30, 4, 150
 _BINS, _ROWS_A_BIN = 8, 10
+_POINTS_A_PERIOD, _FINEST_GRID, _GROUP_GRID = 24, 2400, 25
 _MOST_LOG = 300  # An exposure with a larger log would overflow.
 
 
 def draw_glm(figure: Any, scene: Scene) -> None:
+    rows, number, by, groups = _view(scene) or (None, "", "", [])
+    if scene.model.spec.is_multilevel:
+        curves = None
+        if rows and number and _grid_size(rows) <= _FINEST_GRID:
+            curves = partial(_curves, rows=rows, name=number, by=by, groups=groups)
+        coefficients = partial(_coefficients, rows=rows or Rows(scene, per_unit=False))
+        return draw_multilevel(figure, scene, curves, coefficients)
+    if rows is None:
+        return _overview(figure, scene)
+    if number:
+        return _curves(figure, rows, number, by, groups)
+    return _levels(figure.subplots(), rows, by, groups)
+
+
+def _view(scene: Scene) -> tuple[Rows, str, str, list[Group]] | None:
+    """The rows, their one number and their one category, or None if one picture needs more."""
     spec = scene.model.spec
-    inputs = spec.formula.inputs
+    varying = [name for smooth in spec.smooths for name in smooth.written.x.columns]
+    varying += [name for slopes in spec.formula.slopes for name in slopes.inputs]
+    inputs = list(dict.fromkeys([*spec.formula.inputs, *varying]))
     # An offset from another column moves each row off the curve, unless the link lets it be undone.
     has_offset = len(spec.formula.outline.columns) > len(inputs)
     has_rate = spec.link == "log" and np.abs(spec.formula.offset(scene.table.X)).max() < _MOST_LOG
     if len(inputs) > 2 or (has_offset and not (has_rate or spec.link == "identity")):
-        return _overview(figure, scene)
+        return None
     rows = Rows(scene, per_unit=has_offset)
     found = {name: rows.groups(name) for name in inputs}
     numbers = [name for name, groups in found.items() if groups is None]
@@ -30,30 +52,35 @@ def draw_glm(figure: Any, scene: Scene) -> None:
     by, groups = levels[0] if levels else ("", [Group("all rows", rows.kept)])
     most = _MOST_PANELS if len(_classes(rows)) > 1 else len(PALETTE)
     if max(len(numbers), len(levels)) > 1 or len(groups) > (most if numbers else _MOST_LEVELS):
-        return _overview(figure, scene)
-    if numbers:
-        return _curves(figure, rows, numbers[0], by, groups)
-    return _levels(figure.subplots(), rows, by, groups)
+        return None
+    return rows, numbers[0] if numbers else "", by, groups
 
 
 def _curves(figure: Any, rows: Rows, name: str, by: str, groups: list[Group]) -> None:
     """A curve for each level, or for each class in a panel for each level."""
     scene, (column, j), classes = rows.scene, rows.places[name], _classes(rows)
     by_class = len(classes) > 1
+    factors = rows.spec.groups
+    has_lines = len(factors) == 1 and not by_class
+    has_lines &= name not in rows.spec.formula.outline.grouping_columns
+    count = len(factors[0].levels) if has_lines else 0
+    lined = np.linspace(0, count - 1, min(count, _MOST_LEVELS)).round()
     axes = figure.subplots(1, len(groups) if by_class else 1, squeeze=False, sharey=True)[0]
     for g, (label, members) in enumerate(groups):
         ax, x = axes[g * by_class], rows.table.X[members, j]
         grid, predicted = _along(rows, members, j)
         for c in classes:
             ink, text = (colour(c), rows.table.classes[c]) if by_class else (colour(g), label)
-            line = {"label": legend_label(text) if by or by_class else None}
+            line = {"label": legend_label(short(str(text))) if by or by_class else None}
             bounds = scene.interval(
                 predicted["probability"].isel({"class": c}) if rows.has_classes else predicted["f"]
             )
-            draw_band(ax, column.decode(grid), bounds, ink, 0.25, **line)
+            draw_band(ax, column.decode(grid), bounds, ink, 0.25, linewidth=1.5 + has_lines, **line)
             if rows.has_classes:
                 at, share = _shares(rows, members, x, c)
                 ax.plot(column.decode(at), share, "x", color=ink)
+        if has_lines:
+            _group_lines(ax, rows, members, name, lined, ink if by else "0.45")
         if not rows.has_classes:
             if _has_one_spread(rows):
                 low, _, high = scene.interval(predicted["y"])
@@ -67,7 +94,40 @@ def _curves(figure: Any, rows: Rows, name: str, by: str, groups: list[Group]) ->
     axes[0].set_ylabel(_response(rows))
     if by or by_class:
         _legend(axes[-1], rows.table.target_name if by_class else by)
-    figure.suptitle(_caption(rows, "band", _has_one_spread(rows)), fontsize="medium")
+    caption = _caption(rows, "band", _has_one_spread(rows))
+    if has_lines:
+        some = f"{len(lined)} of " * (len(lined) < count)
+        caption += f"\nThin lines are {some}the {count:,} levels of {short(factors[0].name)}."
+    figure.suptitle(caption, fontsize="medium")
+
+
+def _group_lines(ax: Any, rows: Rows, members: Array, name: str, levels: Array, ink: str) -> None:
+    """The median curves of these levels of the one factor, each over its own rows' range."""
+    (column, j), X, codes = rows.places[name], rows.table.X, rows.spec.groups[0].codes[members]
+    owns = [own for level in levels if len(own := members[codes == level])]
+    if not owns:
+        return
+    size = _grid_size(rows) if rows.spec.smooths else _GROUP_GRID
+    grids = np.array([np.linspace(X[own, j].min(), X[own, j].max(), size) for own in owns])
+    between = np.repeat(X[[own[0] for own in owns]], size, axis=0)
+    between[:, j] = grids.ravel()
+    try:
+        found = rows.predict(between, 400, groups=True)
+    except DataError:  # The formula is undefined somewhere between the rows, but never at them.
+        ranks = np.linspace(0, 1, size)
+        grids = np.array([np.quantile(X[own, j], ranks, method="nearest") for own in owns])
+        between[:, j] = grids.ravel()
+        found = rows.predict(between, 400, groups=True)
+    values = found["probability"].isel({"class": 1}) if rows.has_classes else found["f"]
+    medians = values.median(("chain", "draw")).values.reshape(grids.shape)
+    for grid, median in zip(grids, medians, strict=True):
+        ax.plot(column.decode(grid), median, color=ink, linewidth=0.7, alpha=0.7, zorder=1.5)
+
+
+def _grid_size(rows: Rows) -> int:
+    """Enough points to follow every period of a cyclic smooth."""
+    cycles = [np.ptp(s.x_at(rows.table.X)) / s.period for s in rows.spec.smooths if s.period]
+    return max(_GRID, int(_POINTS_A_PERIOD * max(cycles, default=0)))
 
 
 def _along(rows: Rows, members: Array, j: int) -> tuple[Array, Any]:
@@ -75,7 +135,7 @@ def _along(rows: Rows, members: Array, j: int) -> tuple[Array, Any]:
     X = rows.table.X
     # Quantiles keep a curve smooth where skewed values crowd.
     ranks = np.unique(np.quantile(X[members, j], np.linspace(0, 1, _GRID), method="nearest"))
-    grid = np.union1d(ranks, np.linspace(ranks[0], ranks[-1], _GRID))
+    grid = np.union1d(ranks, np.linspace(ranks[0], ranks[-1], _grid_size(rows)))
     between = np.repeat(X[members[:1]], len(grid), axis=0)
     between[:, j] = grid
     try:
@@ -134,24 +194,32 @@ def _overview(figure: Any, scene: Scene) -> None:
     ax.axline((fitted.mean(), fitted.mean()), slope=1, color=BLUE, linewidth=1, zorder=0)
 
 
-def _coefficients(ax: Any, rows: Rows) -> None:
+def _coefficients(ax: Any, rows: Rows, among: Any = np.s_[:]) -> None:
     """On one scale where the features allow it, and otherwise each on its own, with its value."""
     scene, predictor, formula = rows.scene, rows.spec.predictor, rows.spec.formula
-    columns, weights = predictor.design.T, predictor.row_weights
+    columns, weights = predictor.design.T[among], predictor.row_weights
+    shown_features = set(np.array(rows.spec.columns.free, int)[among].tolist())
     if all(np.isin(x, (0, 1)).all() for x in columns):
-        draw_coefficients(ax, scene, np.ones(len(columns)), "beta")
+        draw_coefficients(ax, scene, np.ones(len(columns)), "beta", among)
         return
-    has_products = any(formula.margins) or any(len(term) > 1 for term in formula.outline.terms)
+    # Products whose features a smooth's curve shows do not count.
+    hidden = set(rows.spec.columns.free) - shown_features
+    has_margins = any(
+        margins and (j not in hidden or set(margins) & shown_features)
+        for j, margins in enumerate(formula.margins)
+    )
+    terms = zip(sorted(formula.outline.terms, key=len), formula.terms.values(), strict=True)
+    has_products = has_margins or any(len(term) > 1 and set(own) - hidden for term, own in terms)
     if not has_products and all(np.ptp(x[rows.kept]) for x in columns):
         sds = [np.sqrt(np.cov(x, aweights=weights, ddof=0)) for x in columns]
-        draw_coefficients(ax, scene, np.array(sds))
+        draw_coefficients(ax, scene, np.array(sds), among=among)
         ax.locator_params("x", nbins=5)
         return
     # A feature cannot move by one sd while its product with another stays still.
-    beta = scene.posterior["beta"]
+    beta = scene.posterior["beta"].isel(feature=among)
     spread = beta.std(("chain", "draw"))
     spread = spread.max("outcome") if "outcome" in beta.dims else spread
-    shown = draw_coefficients(ax, scene, 1 / spread.where(spread > 0, 1).values, "beta")
+    shown = draw_coefficients(ax, scene, 1 / spread.where(spread > 0, 1).values, "beta", among)
     medians = beta.median(("chain", "draw")).transpose("feature", ...).values[shown]
     values = [", ".join(f"{value:.3g}" for value in np.ravel(each)) for each in medians]
     names = beta["feature"].values[shown]
@@ -160,11 +228,12 @@ def _coefficients(ax: Any, rows: Rows) -> None:
     ax.set_xticks([0])
     ax.set_xlabel(f"beta and its {scene.prob:.0%} interval,\neach row on its own scale")
     notes = [f"The {len(shown)} clearest of {len(columns)}."] * (len(shown) < len(columns))
-    notes += ["A term's beta holds where\nwhat it multiplies is 0."] * any(formula.margins)
+    notes += ["A term's beta holds where\nwhat it multiplies is 0."] * has_margins
     ax.set_title("\n".join(notes), fontsize="medium")
 
 
 def _points(ax: Any, rows: Rows, members: Array, x: Any, ink: str) -> None:
+    members, x = members[:: rows.stride], x[:: rows.stride]
     y, many = rows.observed(members), len(rows.kept) > 2000
     area: Any = 2 if many else 14
     if rows.mass_names:
@@ -195,9 +264,10 @@ def _classes(rows: Rows) -> range:
 
 
 def _has_one_spread(rows: Rows) -> bool:
-    """Whether a new observation's spread is known without its exposure, trials or se."""
+    """Whether a new observation's spread is known without its group, exposure, trials or se."""
     has_exposure = rows.per_unit and rows.spec.link == "log"
-    return not (rows.has_classes or has_exposure or rows.spec.roles.keys() - {"weights"})
+    has_own = rows.spec.groups or rows.spec.roles.keys() - {"weights"}
+    return not (rows.has_classes or has_exposure or has_own)
 
 
 def _response(rows: Rows) -> str:
@@ -211,6 +281,7 @@ def _marks(rows: Rows) -> list[str]:
     if rows.has_classes:
         return ["Crosses are observed shares."]
     marks = [f"Points grow with {' × '.join(rows.mass_names)}."] * bool(rows.mass_names)
+    marks += [f"One row in {rows.stride} is drawn."] * (rows.stride > 1)
     return marks + [f"Bars are ± {name}." for role, name in rows.spec.roles.items() if role == "se"]
 
 
@@ -218,6 +289,7 @@ def _caption(rows: Rows, shape: str, has_new: bool = False) -> str:
     what = "the probability" if rows.has_classes else "the expected value"
     if rows.spec.distribution == "student_t":  # It has no mean when nu is 1 or less.
         what = "the centre"
+    what += " with every group effect at 0" * bool(rows.spec.groups)
     new = ", and a paler one for a new observation" * has_new
     first = f"Median and {rows.scene.prob:.0%} {shape} for {what}{new}."
     return "\n".join([first, " ".join(_marks(rows))]).strip()

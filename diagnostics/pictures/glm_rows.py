@@ -13,7 +13,7 @@ from bayeszoo.models.regression.glm.spec import GLMSpec
 
 from .parts import Scene
 
-_MAX_VALUES, _BLOCK = 4_000_000, 20_000
+_MAX_VALUES, _BLOCK, _MOST_POINTS = 4_000_000, 20_000, 20_000
 
 
 class Group(NamedTuple):
@@ -27,7 +27,7 @@ class Rows:
     """With `per_unit`, the offset is taken out of the response. Successes are always proportions.
 
     `kept` are the rows that count: those with some weight and some trials. `mass` is how much each
-    row stands for, and `mass_names` says what it is made of.
+    row stands for, and `mass_names` says what it is made of. One row in `stride` is drawn.
     """
 
     def __init__(self, scene: Scene, *, per_unit: bool) -> None:
@@ -37,6 +37,7 @@ class Rows:
         self.has_classes = self.spec.task == "classification"
         self.mass = self.spec.predictor.row_weights * self._units(self.table.X)[1]
         self.kept = np.flatnonzero(self.mass > 0)
+        self.stride = -(-len(self.kept) // _MOST_POINTS) if self.spec.is_multilevel else 1
         self.mass_names = [name for role, name in self.spec.roles.items() if role != "se"]
         if per_unit and self.spec.link == "log":
             self.mass_names.append(self._exposure)
@@ -69,11 +70,14 @@ class Rows:
             return None
         return [Group(f"{value:.12g}", self.kept[x == value]) for value in values]
 
-    def predict(self, X: Array, max_draws: int = 2000) -> xr.Dataset:
-        """Predictions at coded rows, on the scale of `observed`."""
+    def predict(self, X: Array, max_draws: int = 2000, *, groups: bool = False) -> xr.Dataset:
+        """Predictions at coded rows, on the scale of `observed`. `groups` adds their effects."""
         given = pd.DataFrame({name: self._raw(X, name) for name in self.places}, range(len(X)))
+        grouping = [column for column in self.table.coding.columns if column.is_group and groups]
+        for j, column in enumerate(grouping, -len(grouping)):
+            given[column.name] = [(column.levels or ())[k] for k in X[:, j].astype(int)]
         fit = self.scene.thinned(min(max_draws, max(_MAX_VALUES // len(X), 100)))
-        found = predict(self.scene.model, fit, given, random_seed=0)
+        found = predict(self.scene.model, fit, given, random_seed=0, groups=groups)
         if self.has_classes:
             return found
         shift, size = (xr.DataArray(part, dims="obs") for part in self._units(X))

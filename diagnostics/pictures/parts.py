@@ -11,6 +11,8 @@ from bayeszoo.inference.fits.summaries import predict
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.data.intake import Table
 
+from ..figures import short
+
 BLUE, INK = "#2563c9", "#333333"
 PALETTE = (BLUE, "#e08a1e", "#1a7f5a", "#c2362f", "#7c4dbd", "#8a5a44", "#d660a8", "#0f9bb0")
 _MAX_VALUES = 4_000_000
@@ -42,6 +44,17 @@ class Scene:
     def numeric_columns(self) -> int:
         """The number of columns, or 0 if any holds categories and so cannot be an axis."""
         return len(self.columns) * all(column.levels is None for column in self.columns)
+
+    @property
+    def outcomes(self) -> list[Any]:
+        """The classes that have a predictor each, or [None] if there is only one predictor."""
+        return list(self.table.classes[1:]) if "outcome" in self.posterior.dims else [None]
+
+    def versus(self, c: int) -> str:
+        """A line for a title, which names outcome c if there are several."""
+        if self.outcomes == [None]:
+            return ""
+        return "\n" + " against ".join(short(str(self.table.classes[k]), 18) for k in (c + 1, 0))
 
     def in_units(self, j: int, values: Array) -> Any:
         """Coded values of column j, as the user gave them."""
@@ -76,14 +89,18 @@ def draw_band(ax: Any, x: Any, bounds: Array, ink: str, alpha: float, **line: An
 
 
 def draw_coefficients(
-    ax: Any, scene: Scene, factors: Array | None = None, what: str = "beta × sd of the feature"
+    ax: Any,
+    scene: Scene,
+    factors: Array | None = None,
+    what: str = "beta × sd of the feature",
+    among: Any = np.s_[:],
 ) -> Array:
     """The largest effects, times `factors` so that they share an axis. Returns their positions.
 
-    By default, each is for one sd of its feature.
+    By default, each is for one sd of its feature. `factors` and the positions are `among` these.
     """
     factors = scene.model.spec.predictor.x_scale if factors is None else factors
-    beta = scene.posterior["beta"] * xr.DataArray(factors, dims="feature")
+    beta = scene.posterior["beta"].isel(feature=among) * xr.DataArray(factors, dims="feature")
     if "outcome" not in beta.dims:
         beta = beta.expand_dims("outcome")
     low, middle, high = scene.interval(beta.transpose(..., "outcome", "feature"))

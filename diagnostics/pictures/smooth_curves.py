@@ -1,0 +1,117 @@
+"""A panel for one smooth of a glm: its whole curve, straight line included."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayeszoo.models.arrays import Array
+from bayeszoo.models.formula.evaluation import places_in
+from bayeszoo.models.regression.glm.spec import GLMSpec
+from bayeszoo.models.regression.multilevel.smooths import SmoothTerm
+
+from ..figures import short
+from .parts import PALETTE, Scene, colour, draw_band, legend_label
+
+_GRID, _MOST_DRAWS, _MOST_ROWS, _MOST_CURVES = 150, 1000, 5000, 30
+
+
+def lines_of(spec: GLMSpec) -> dict[SmoothTerm, list[int]]:
+    """The formula's features that each smooth's curve includes. None is in two curves."""
+    formula, lines = spec.formula, {}
+    terms = sorted(formula.outline.terms, key=len)
+    features = dict(zip(map(frozenset, terms), formula.terms.values(), strict=True))
+    for smooth in sorted(spec.smooths, key=lambda smooth: smooth.levels is not None):
+        own = [term for term in smooth.written.unpenalised if not _is_shared(spec, smooth, term)]
+        lines[smooth] = [j for term in own for j in features.pop(frozenset(term), ())]
+    return lines
+
+
+def draw_smooth(figure: Any, scene: Scene, smooth: SmoothTerm, line: list[int], c: int) -> None:
+    """A curve for each level of `by`, on the predictor's scale, for outcome c."""
+    ax, spec, levels = figure.subplots(), scene.model.spec, smooth.levels or (None,)
+    places, node = places_in(scene.table.coding), smooth.written.x
+    column = places[node.value][0] if node.kind == "column" else None
+    is_date = column is not None and column.is_date
+    grids, curves = _curves(scene, smooth, line, c, is_date)
+    for k, curve in curves.items():
+        at = column.decode(grids[k]) if column else grids[k]
+        bounds = scene.interval(xr.DataArray(curve, dims=("chain", "draw", "x")))
+        if len(levels) > len(PALETTE):
+            ax.plot(at, bounds[1], color=colour(0), alpha=0.6, linewidth=1)
+        else:
+            draw_band(ax, at, bounds, colour(k), 0.2, label=legend_label(short(str(levels[k]), 20)))
+    note = f"median and {scene.prob:.0%} band"
+    if len(levels) > len(PALETTE):
+        some = f"{len(curves)} of " * (len(curves) < len(levels))
+        note = f"medians for {some}the {len(levels):,} levels"
+    elif smooth.levels:
+        ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3)
+    if is_date:
+        _date_ticks(ax.xaxis, getattr(at, "tz", None))
+    name = short(scene.table.target_name, 24)
+    scale = name if spec.link == "identity" else f"the {spec.link} scale"
+    each = ", each centred" * _is_shared(spec, smooth, (smooth.written.by,))
+    ax.set_xlabel(short(smooth.x_name, 30) + ", over one period" * bool(smooth.period))
+    ax.set_ylabel(f"effect on {scale}{each}")
+    ax.set_title(f"{short(smooth.name, 40)}{scene.versus(c)}\n{note}", fontsize="medium")
+
+
+def _date_ticks(axis: Any, zone: Any) -> None:
+    """Few and short, since a panel is narrow."""
+    import matplotlib.dates
+
+    dates: Any = matplotlib.dates  # It has no annotations.
+    axis.set_major_locator(locator := dates.AutoDateLocator(zone, minticks=3, maxticks=7))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+
+
+def _curves(
+    scene: Scene, smooth: SmoothTerm, line: list[int], c: int, is_date: bool
+) -> tuple[dict[int, Array], dict[int, Array]]:
+    """Each level's grid and (chain, draw, grid) curve, less the mean over the rows."""
+    spec: GLMSpec = scene.model.spec
+    posterior = scene.thinned(_MOST_DRAWS)["posterior"].to_dataset()
+    posterior = posterior.isel(outcome=c, missing_dims="ignore").transpose("chain", "draw", ...)
+    coef = posterior[f"{smooth.name}_coef"].values
+    coef = coef.reshape(*coef.shape[:2], -1, smooth.size)
+    beta = np.zeros((*coef.shape[:2], len(spec.formula.features)))
+    if fixed := list(spec.columns.fixed):
+        beta[..., fixed] = np.broadcast_to(spec.columns.values, (len(scene.outcomes), len(fixed)))[
+            c
+        ]
+    if free := spec.columns.free:
+        beta[..., free] = posterior["beta"].values
+    X = scene.table.X
+    x, codes = smooth.x_at(X), smooth.codes_at(X)
+    grids, curves, means, counts = {}, {}, {}, np.bincount(codes)
+    for k in np.flatnonzero(counts)[:_MOST_CURVES].tolist():
+        rows = np.flatnonzero(codes == k)
+        low, high = x[rows].min(), x[rows].max()
+        if smooth.period:
+            low = x.min() if is_date else 0.0
+            high = low + smooth.period
+        grids[k] = np.linspace(low, high, _GRID)
+        rows = rows[np.argsort(x[rows])]
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).round().astype(int)]
+        # Within a level these features are straight lines in x, which their ends determine.
+        first, last = spec.formula.design(X[rows[[0, -1]]])[:, line]
+        slope = (last - first) / (np.ptp(x[rows]) or 1.0)
+        at = np.concatenate([grids[k], x[rows]])
+        basis = np.hstack([first + np.outer(at - x[rows[0]], slope), smooth.basis_at(at)])
+        weights = np.concatenate([beta[..., line], coef[:, :, k]], axis=-1)
+        curves[k], means[k] = weights @ basis[:_GRID].T, weights @ basis[_GRID:].mean(axis=0)
+    if not _is_shared(spec, smooth, (smooth.written.by,)):
+        means = dict.fromkeys(means, np.average([*means.values()], 0, counts[list(means)]))
+    return grids, {k: curve - means[k][..., None] for k, curve in curves.items()}
+
+
+def _is_shared(spec: GLMSpec, smooth: SmoothTerm, term: tuple[Any, ...]) -> bool:
+    """Whether this is the smooth's `by` alone, and other terms also set those levels' heights."""
+    by = smooth.written.by
+    if by is None or term != (by,):
+        return False
+    own = set(map(frozenset, smooth.written.unpenalised))
+    return sum(other.written.by == by for other in spec.smooths) > 1 or any(
+        by in other and frozenset(other) not in own for other in spec.formula.outline.terms
+    )

@@ -353,7 +353,8 @@ SMALL = {
         "count ~ (1 | level/room)",
         "poisson",
         18,
-        priors=dict.fromkeys(["level_sd", "level:room_sd"], pm.HalfNormal.dist(1)),
+        priors=dict.fromkeys(["level_sd", "level:room_sd"], pm.HalfNormal.dist(1))
+        | {"intercept": pm.Normal.dist(0, 2)},
     ),
     "sparse": lambda: sparse(*with_twins(5, 6)),
     "gp": lambda: models.gp_regression(*wavy(6), kernel="matern32"),

@@ -115,6 +115,9 @@ def list_models() -> None:
 @click.option("--draws", type=_COUNT, default=1000, show_default=True, help="For each chain.")
 @click.option("--tune", type=click.IntRange(0), help="Warm-up steps.")
 @click.option("--chains", type=_COUNT, default=4, show_default=True)
+@click.option(
+    "--thin-effects", type=_COUNT, default=1, help="Keep one draw in so many of a group's effects."
+)
 @_file_options
 def fit(**options: Any) -> None:
     """Fit MODEL to a CSV, TSV, Excel or Parquet FILE, and print a summary."""

@@ -13,14 +13,12 @@ from ...chains.kernel import Kernel
 from ...errors import Finding
 from .assembly import Assembly
 from .engine import RegressionEngine
-from .families.gaussian import GaussianFamily
 from .glm_checks import glm_findings
 from .multilevel import quantities
 from .multilevel.checks import multilevel_findings
-from .multilevel.gaussian_kernel import GaussianKernel
 from .multilevel.layout import Layout, fixed_part
-from .multilevel.metropolis_kernel import MetropolisKernel
 from .multilevel.prediction import VaryingPart
+from .multilevel.starts import multilevel_kernel
 
 
 class GLMEngine(RegressionEngine):
@@ -35,9 +33,7 @@ class GLMEngine(RegressionEngine):
     def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
         if not self.spec.is_multilevel:
             return super().kernel(method, rng)
-        plain = self.assembly
-        is_gaussian = isinstance(plain.family, GaussianFamily) and plain.has_gaussian_priors
-        return (GaussianKernel if is_gaussian else MetropolisKernel)(Layout(self.spec, plain), rng)
+        return multilevel_kernel(Layout(self.spec, self.assembly), rng)
 
     def prior_findings(self, posterior: xr.Dataset) -> Iterable[Finding]:
         check = multilevel_findings if self.spec.is_multilevel else glm_findings

@@ -44,11 +44,12 @@ def glm(
         g_sd[t] ~ HalfStudentT(3, u / the root mean square of Z's column t)
         g_corr ~ LKJ(1)
         g_effect[level] ~ Normal(0, diag(g_sd) g_corr diag(g_sd))
-        sd ~ HalfStudentT(3, 2.5 sd(y) under the identity link, and 2.5 or more under the others)
+        sd ~ HalfCauchy(2.5 sd(y) under the identity link, and 2.5 or more under the others)
         coef[q] ~ Normal(0, sd)
 
     Here u is sd(y) under the identity link, and 1.5 or more under the others. For these priors,
-    slopes that are correlated with an intercept are centred at their means.
+    slopes that are correlated with an intercept are centred at their means. Under a link other
+    than the identity, group terms double the slopes' w, and make the intercept's four times w.
 
     Printing the model shows every prior. Read more in docs/glm.md.
 

@@ -18,7 +18,7 @@ from ..default_priors import log_odds_of, with_default_priors
 from ..least_squares import LeastSquares
 from ..multilevel.checks import check_factors
 from ..multilevel.factors import factors_of
-from ..multilevel.priors import group_term, information_of, prior_keys, smooth_terms
+from ..multilevel.priors import group_term, information_of, prior_keys, smooth_terms, widened
 from ..predictor import DEPENDENT_UNDER_FLAT, LinearPredictor, Term, no_variation
 from ..separation import refuse_unbounded
 from .named_priors import read_named_priors
@@ -92,6 +92,7 @@ def with_priors(
         predictor, level, counts, margins=columns.margins, offset=offset,
         discounts_far_rows=name != "gaussian",
     )  # fmt: skip
+    predictor = widened(predictor) if factors and link != "identity" else predictor
     if name == "ordinal":
         # The default cutpoints stand where the default intercept would: at the typical row.
         if is_default := "cutpoints" not in given:

@@ -11,6 +11,7 @@ from ...errors import DataError, warn_about_data
 from ..predictor import LinearPredictor
 from .factors import Factor
 
+_FAR = 3.0  # Sds from zero.
 _OF_CLASSES = ("bernoulli", "ordinal", "categorical")
 
 
@@ -43,14 +44,21 @@ def check_factors(
         if is_single and (family in _OF_CLASSES or has_noise):
             warn_about_data(
                 f"Each level of {name!r} has one row, so with family={family!r} the data can "
-                f"hardly tell {name}_sd from the rows' own noise. Leave the group term out, or use larger groups."
+                f"hardly tell {name}_sd from the rows' own noise. Leave the group term out, or "
+                "use larger groups."
             )
         elif is_gaussian and max(len(codes), weights.sum()) <= levels * len(factor.terms):
             warn_about_data(
                 f"The factor {name!r} has {levels * len(factor.terms)} effects for {len(codes)} "
                 "rows, so they can hardly be told from the noise. Give it fewer slopes."
             )
-        for term, column in zip(factor.terms, design.T, strict=True):
+        for term, block, column in zip(factor.terms, factor.blocks, design.T, strict=True):
+            if factor.has_intercept and block and abs(column.mean()) > _FAR * column.std():
+                warn_about_data(
+                    f"The slopes on {term!r} are independent of the intercepts of {name!r} where "
+                    f"{term} is 0, far from its values near {column.mean():.4g}. That all but "
+                    f"forces them to be equal. Write center({term}), or correlate them with one |."
+                )
             if term != "intercept" and _is_constant_within(column, codes):
                 warn_about_data(
                     f"{term!r} is constant within every level of {name!r}, so no level has a slope "

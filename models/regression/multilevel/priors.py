@@ -1,6 +1,7 @@
 """From the priors that were named, and the defaults, to the group terms and the smooths."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from numbers import Real
 from typing import Any
@@ -75,7 +76,8 @@ def smooth_terms(
             )
         require_room(4 * len(X) * size, f"The basis of {smooth.name}", "Lower k.")
         values = frozen(basis_values(knots, smooth.period, x, weights[weights > 0]))
-        default = _default(DEFAULT_WIDTH * predictor.y_scale, shape)
+        # A curve with many bends, or an x with a long gap, needs an sd many times its own height.
+        default = make_prior("HalfCauchy", shape, beta=DEFAULT_WIDTH * predictor.y_scale)
         sd = read_sd(given.get(key, default), key, shape)
         yield SmoothTerm(smooth, formula, X, knots, values, sd, information)
 
@@ -122,6 +124,23 @@ def with_sds(
     count = len(factor.levels) * len(sds) * sds[0].centre.size
     require_room(20 * count, f"The {count:,} effects of {factor.name!r}", "Use fewer terms.")
     return GroupTerm(**vars(factor), sds=sds, eta=eta, origin=origin, information=information)
+
+
+def widened(predictor: LinearPredictor) -> LinearPredictor:
+    """Default priors for a link that is not the identity, where groups differ.
+
+    The defaults are scaled to the pooled rows. Coefficients within groups are larger than those,
+    and the intercept lies further out, the more so as the groups' sd grows.
+    """
+
+    def wider(prior: Prior, factor: float) -> Prior:
+        return make_prior(
+            "Normal", prior.centre.shape, mu=prior.centre, sigma=factor * prior.spread
+        )
+
+    beta = predictor.beta if predictor.beta.is_fixed else wider(predictor.beta, 2.0)
+    level = wider(predictor.intercept, 4.0) if predictor.is_centred else predictor.intercept
+    return replace(predictor, intercept=level, beta=beta)
 
 
 def _default(width: float, shape: tuple[int, ...]) -> Prior:

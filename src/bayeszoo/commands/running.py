@@ -28,7 +28,7 @@ def list_models() -> None:
 
 def run_fit(options: Options) -> None:
     model, record = _model(options)
-    sizes = {name: options[name] for name in ("draws", "tune", "chains")}
+    sizes = {name: options[name] for name in ("draws", "tune", "chains", "thin_effects")}
     fit = sample(model, options["method"] or "auto", random_seed=options["seed"], **sizes)
     _save(options, model, fit, record)
     table = summary(fit)

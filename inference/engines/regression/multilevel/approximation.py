@@ -102,7 +102,8 @@ def near_mode(model: Blocks, scales: Array) -> Array:
 @jit
 def _dense_innovations(block: Block, factors: Factors, scales: Array, xs: Array) -> Array:
     """(draw, dense), at (draw, slot) scales and (draw, coefficient) xs."""
-    found, eps = np.empty((len(xs), len(factors.mean))), np.empty(xs.shape[1])
+    size = len(factors.mean)
+    found, eps = np.empty((len(xs), size)), np.empty(size + len(block.tree.places))
     for t in range(len(xs)):
         condition(block.others, xs[t], factors.conditional)
         factorise(block, factors, scales[t], TREE)

@@ -18,6 +18,7 @@ from ....errors import Finding
 from ...prior_conflict import scalar_conflicts
 from ..assembly import Assembly
 from ..glm_checks import parameter_conflicts
+from .knot_check import knot_findings
 
 # Sums of squares lose about 1e-16 of the effects' variance, which must be far below the noise's.
 _LEAST_NOISE = 1e-6
@@ -37,6 +38,7 @@ def multilevel_findings(spec: GLMSpec, plain: Assembly, posterior: xr.Dataset) -
         )
     else:
         yield from parameter_conflicts(spec, plain, posterior)
+        yield from knot_findings(spec, plain, posterior)
 
 
 def _given_priors(
@@ -48,8 +50,12 @@ def _given_priors(
         values = posterior[name].transpose(*SAMPLE_DIMS, ...)
         return values.isel({values.dims[-1]: k}, drop=True)
 
-    if "intercept" in posterior and not spec.predictor.is_centred:
-        yield "intercept", (posterior["intercept"], spec.predictor.intercept)
+    # Under the identity link, the default covers the whole range of the response.
+    if "intercept" in posterior and not (spec.predictor.is_centred and spec.link == "identity"):
+        level, predictor = posterior["intercept"], spec.predictor
+        if predictor.is_centred and "beta" in posterior:
+            level = level + posterior["beta"].dot(xr.DataArray(predictor.x_mean, dims="feature"))
+        yield "intercept", (level, predictor.intercept)
     for group in (group for group in spec.coefficient_prior.groups if not group.is_default):
         for k, j in enumerate(group.positions):
             prior = group.prior

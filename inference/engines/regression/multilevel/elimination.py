@@ -101,11 +101,14 @@ class Factors(NamedTuple):
 
     @classmethod
     def empty(cls, block: "Block") -> "Factors":
-        size, variables = block.tree.coupling.shape
-        sets = [(len(p.sets), *[p.sets["terms"].max(initial=1)] * 2) for p in block[:2]]
-        shapes = [len(block.others.linear) + 1, block.tree.gram.shape, (size + 1, variables)]
-        shapes += [(size + 1, size + 1), (size, size), size, 2, *sets[:1] * 2, *sets[1:] * 2]
-        return cls(*map(np.zeros, [*shapes, variables, size]))
+        (size, variables), parts = block.tree.coupling.shape, (block.tree, block.dense)
+        sets = [(len(p.sets), *[p.sets["terms"].max(initial=1)] * 2) for p in parts]
+        shapes = (
+            (len(block.others.linear) + 1,), block.tree.gram.shape, (size + 1, variables),
+            (size + 1, size + 1), (size, size), (size,), (2,), sets[0], sets[0], sets[1], sets[1],
+            (variables,), (size,),
+        )  # fmt: skip
+        return cls(*map(np.zeros, shapes))
 
 
 class Block(NamedTuple):

@@ -5,11 +5,13 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
+from bayeszoo.models.arrays import Array
+
 from ..families.gaussian import GaussianFamily
+from .blocks import Blocks
 from .elimination import Factors
 from .gaussian_sweep import MarginalDensity, gaussian_sweeps
 from .kernel import MultilevelKernel, MultilevelState, Step
-from .layout import Layout
 from .transport import Approximation
 
 _PILOT_SWEEPS = (16, 32, 128)
@@ -18,13 +20,13 @@ _PILOT_SWEEPS = (16, 32, 128)
 class GaussianKernel(MultilevelKernel):
     """The rows are read once, to make the blocks."""
 
-    def __init__(self, layout: Layout, rng: Generator) -> None:
-        family = layout.plain.family
+    def __init__(self, model: Blocks, scales: Array, rng: Generator) -> None:
+        super().__init__(model)
+        layout, family = model.layout, model.layout.plain.family
         assert isinstance(family, GaussianFamily)
-        super().__init__(layout, family.y)
         exact = Approximation(family.precision, family.precision * family.y)
         self.blocks, self.rows = [self.model.build(0, exact)], family.rows
-        position = layout.unbounded(self._first_scales())
+        position = layout.unbounded(scales)
         state = MultilevelState(position, np.zeros((1, layout.size)))
         self._aim_lines(position[None])
         self._pilot(state, rng, _PILOT_SWEEPS)

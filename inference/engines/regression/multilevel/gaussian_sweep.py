@@ -43,22 +43,23 @@ class MarginalDensity(NamedTuple):
         total = self.priors.place(position, self.scales)
         total += factorise(self.block, self.factors, self.scales, stage)
         sigma = self.scales[self.block.noise]
-        return total - self.rows * math.log(sigma) - least_squares(self.factors) / (2 * sigma**2)
+        misfit = least_squares(self.factors) / (2 * sigma**2)
+        return float(total - self.rows * math.log(sigma) - misfit)
 
 
 @jit
 def gaussian_sweeps(
     rng: Generator, density: MarginalDensity, lines: Lines, position: Array, x: Array, kept: Array
-) -> None:
+) -> tuple[float, float]:
     """Update the scales' `position` and the coefficients x, once for each row of `kept`.
 
-    Each row receives the position and then x.
+    Each row receives the position and then x. The results are those of a `Step`.
     """
     block, factors = density.block, density.factors
     eps = np.empty(len(block.dense.places) + len(block.tree.places))
     work = np.empty(len(position) + 2)
     condition(block.others, x, factors.conditional)
-    logp = density.logp(position, TREE)
+    logp, total = density.logp(position, TREE), 0.0
     for t in range(len(kept)):
         for k in range(len(lines.stages)):
             logp = slice_along(rng, density, position, logp, lines, k, work)
@@ -67,3 +68,5 @@ def gaussian_sweeps(
         from_innovations(block, factors, density.scales[block.noise], eps, x)
         copy_into(kept[t, : len(position)], position)
         copy_into(kept[t, len(position) :], x)
+        total += logp
+    return 1.0, total / len(kept)

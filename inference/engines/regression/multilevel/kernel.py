@@ -19,7 +19,6 @@ from ....chains.kernel import Draws, Kernel, Trace
 from ....numerics.scalar_priors import within_support
 from .blocks import Blocks
 from .elimination import Block
-from .layout import Layout
 from .lines import Lines
 
 _FIRST_SD = 0.5  # Of an unbounded scale, until a pilot run has measured it.
@@ -27,8 +26,11 @@ _FIRST_SD = 0.5  # Of an unbounded scale, until a pilot run has measured it.
 _LONGER_PILOTS, _PILOT_TIMES = (512, 2048), 20  # A pilot run spans so many autocorrelation times.
 _TIME_OF_A_DRAW, _MOST_THINNING = 4.0, 20
 
-Step = Callable[[Array], Any]
-"""It updates one block once for each row of its argument, and leaves the scales and x there."""
+Step = Callable[[Array], tuple[float, float] | None]
+"""It updates one block once for each row of its argument, and leaves the scales and x there.
+
+It may return its rate of acceptance, and the mean log density of the scales given other blocks.
+"""
 
 
 class MultilevelState(NamedTuple):
@@ -43,21 +45,23 @@ class Sweeps(NamedTuple):
 
     positions: Array
     x: Array
-    results: list[Any]
+    results: list[tuple[float, float] | None]
 
 
 class MultilevelKernel(Kernel[MultilevelState]):
     """A sweep takes each outcome's `blocks` in turn.
 
     The scales are sliced along `lines`, which follow their `mean` and `covariance` in pilot runs.
+    Those also give the `log_mass` of the mode that they are in, or NaN if there are several blocks.
     """
 
     default_tune = 100
     effects = ("effects",)
     blocks: list[list[Block]]
+    log_mass_error = 0.0
 
-    def __init__(self, layout: Layout, response: Array | float) -> None:
-        self.layout, self.model = layout, Blocks(layout, response)
+    def __init__(self, model: Blocks) -> None:
+        self.layout, self.model = model.layout, model
 
     @abstractmethod
     def _steps(self, state: MultilevelState, rng: Generator) -> list[tuple[int, Step]]:
@@ -80,19 +84,9 @@ class MultilevelKernel(Kernel[MultilevelState]):
         if sweeps > lengths[-1]:
             self.default_thin = min(int(np.ceil(time / _TIME_OF_A_DRAW)), _MOST_THINNING)
             self.default_tune *= self.default_thin
+        volume = np.linalg.slogdet(self.covariance[np.ix_(free, free)])[1] / 2
+        self.log_mass = results[0][1] + volume if results[0] and not results[1:] else np.nan
         return run
-
-    def _first_scales(self) -> Array:
-        """The family's guesses, and the centres of the sds' priors."""
-        layout, records = self.layout, self.layout.scale_priors.records
-        scales, own = records["centre"].copy(), layout.plain.scales.table.rows
-        guess = layout.plain.guess_scales()
-        if layout.cutpoints:
-            scales[: len(own)] = guess
-            scales[: layout.cutpoints] -= guess[layout.cutpoints // 2]
-        else:
-            scales[: len(own)] = within_support(own, guess)
-        return scales
 
     def _aim_lines(self, positions: Array) -> None:
         """Fit them to (draw, slot) positions. One position gives lines along the slots' axes."""

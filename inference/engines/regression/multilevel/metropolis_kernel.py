@@ -11,30 +11,33 @@ from ....chains.results import evenly
 from ....numerics.scalar_priors import within_support
 from ..hmc_tuning import rescaled_step
 from .approximation import approximations, fitted_drift, near_mode
+from .blocks import Blocks
 from .elimination import COEFFICIENTS, Factors
 from .ensemble import EnsembleStep, factor_for_ensemble
 from .kernel import MultilevelKernel, MultilevelState, Step, Sweeps
-from .layout import Layout
 from .lines import Lines
 from .metropolis_sweep import Moves, Room, metropolis_sweeps
 from .transport import ExactDensity, FixedPrior, Transport
 
 _PILOT_SWEEPS = (8, 16, 32, 64, 128)
 _AVERAGED, _STARTS = 32, 8  # Draws of a pilot run.
-_MOST_TURNS = 32
+_MOST_TURNS, _ERROR_A_COEFFICIENT = 32, 0.1
 _FIRST_STEP, _LONGEST_STEP = 0.4, 1.8
 
 
 class MetropolisKernel(MultilevelKernel):
     """Each pilot run renews the `approximations`, the lines and the trajectories' step size."""
 
-    def __init__(self, layout: Layout, rng: Generator) -> None:
-        super().__init__(layout, layout.plain.level)
+    def __init__(self, model: Blocks, scales: Array, rng: Generator) -> None:
+        super().__init__(model)
+        layout = model.layout
+        # The approximation's error biases the mass, by a little for each coefficient.
+        self.log_mass_error = _ERROR_A_COEFFICIENT * layout.size
         codes = np.array([group.codes for group in layout.spec.groups], np.uint32)
         codes = codes.reshape(-1, len(layout.spec.table.y))
         self.codes = [codes[chain] for chain in self.model.chains]
         self.sparse = factor_for_ensemble(layout)
-        scales, self.step_size = self._first_scales(), _FIRST_STEP
+        self.step_size = _FIRST_STEP
         x = self._within_support(near_mode(self.model, scales), scales)
         state = MultilevelState(layout.unbounded(scales), x)
         self._adapt(Sweeps(state.position[None], x[None], []))
@@ -64,7 +67,7 @@ class MetropolisKernel(MultilevelKernel):
 
     def _adapt(self, run: Sweeps) -> None:
         positions, xs, results = run
-        if accepted := [rate for rate in results if rate is not None]:
+        if accepted := [result[0] for result in results if result]:
             scale = rescaled_step(self.step_size / _LONGEST_STEP, float(np.mean(accepted)))
             self.step_size = _LONGEST_STEP * min(scale, 1.0)
         layout, chosen = self.layout, evenly(len(xs), _AVERAGED)

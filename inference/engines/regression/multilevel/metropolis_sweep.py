@@ -28,7 +28,7 @@ from bayeszoo.models.arrays import Array
 from ....compiled import leaf, vectorised_leaf
 from ....moves.split_hmc import split_hmc_step
 from ....numerics.elementary import exp_nonpositive, log1p_nonnegative
-from ....numerics.small import copy_into
+from ....numerics.small import copy_into, inner
 from ....numerics.variates import standard_exponential, standard_uniform
 from .elimination import COEFFICIENTS, TREE, condition, factorise, to_innovations
 from .lines import Lines, slice_along
@@ -56,7 +56,7 @@ class Moves(NamedTuple):
 
 
 class Room(NamedTuple):
-    """Arrays to work in, of the shapes (3, row), (innovation,), (innovation,) and (position + 2,)."""
+    """Arrays to work in. `rows` is (3, row), and `line` is for `slice_along`."""
 
     rows: Array
     innovations: Array
@@ -138,14 +138,14 @@ def _update_levels(rng: Generator, density: ExactDensity, moves: Moves, room: Ro
 @leaf
 def metropolis_sweeps(
     rng: Generator, density: ExactDensity, moves: Moves, room: Room, scales: Array, kept: Array
-) -> float:
+) -> tuple[float, float]:
     """Update the unbounded `scales` and the density's x, once for each row of `kept`.
 
-    Each row receives the scales and then x. The result is the trajectories' rate of acceptance.
+    Each row receives the scales and then x. The results are those of a `Step`.
     """
     given, position, slots = density.transport, density.position, len(scales)
     block, factors, x = given.block, given.factors, given.x
-    dense, accepted = room.innovations[: len(factors.mean)], 0.0
+    dense, accepted, total = room.innovations[: len(factors.mean)], 0.0, 0.0
     condition(block.others, x, factors.conditional)
     given.priors.place(scales, given.scales)
     factorise(block, factors, given.scales, TREE)
@@ -167,5 +167,6 @@ def metropolis_sweeps(
             logp = slice_along(rng, density, position, logp, lines, line, room.line)
         copy_into(kept[t, :slots], position)
         copy_into(kept[t, slots:], x)
+        total += logp + inner(given.innovations, given.innovations) / 2
     copy_into(scales, position)
-    return accepted / len(kept)
+    return accepted / len(kept), total / len(kept)

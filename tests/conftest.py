@@ -26,6 +26,7 @@ KERNEL_FAMILIES = {
     "gp": {"gp"},
     "mixtures": {"mixtures", "gmm", "dpmm", "pitman", "gda", "dirichlet"},
     "factors": {"factors", "factor", "ppca", "ica"},
+    "multilevel": {"multilevel", "slopes", "smooth", "crossed", "nested", "groups"},
     "regression": {"regression", "linear", "ridge", "lasso", "logistic", "glm", "sparse"},
 }
 

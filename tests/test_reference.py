@@ -78,3 +78,15 @@ def test_gaussian_process(reference_case, method):
     weighted = {name: values.weighted(weights) for name, values in named.items()}
     ours = {name: {"mean": float(w.mean()), "sd": float(w.std())} for name, w in weighted.items()}
     assert_matches(pd.DataFrame(ours).T, case["reference"])
+
+
+def test_eight_schools(reference_case):
+    data, case = reference_case("eight_schools-eight_schools_noncentered")
+    priors = {"intercept": pm.Normal.dist(0, 5), "school_sd": pm.HalfCauchy.dist(5)}
+    data = data.assign(school=range(8))
+    model = bz.models.glm("y ~ 1 + (1 | school)", data, se="sigma", priors=priors)
+    draws = quiet(model, draws=5000).posterior
+    ours = {"mu": draws["intercept"], "tau": draws["school_sd"]}
+    ours |= {f"theta[{j + 1}]": ours["mu"] + draws["school_effect"][:, :, j] for j in range(8)}
+    moments = {name: {"mean": float(v.mean()), "sd": float(v.std())} for name, v in ours.items()}
+    assert_matches(pd.DataFrame(moments).T, case["reference"])

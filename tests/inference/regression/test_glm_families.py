@@ -82,6 +82,11 @@ def test_value_slope_and_pointwise_match_scipy(name):
         change = (weights * logp(second[0], y, other[:-1])).sum() - expected.sum()
         assert family.value(second, other) - family.value(first, scales) == pytest.approx(change)
 
+    rows = np.empty((2, ROWS))
+    family.row_values(first, scales, rows[0])
+    family.row_values(second, scales, rows[1])
+    np.testing.assert_allclose(rows[1] - rows[0], family.pointwise(second, scales) - expected, 1e-8)
+
     slope, steps = np.empty((1, ROWS)), [logp(first[0] + h, y, scales[:-1]) for h in (1e-4, -1e-4)]
     family.slope(first, scales, slope)
     np.testing.assert_allclose(slope[0], weights * np.subtract(*steps) / 2e-4, 1e-5, 1e-7)

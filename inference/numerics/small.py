@@ -52,6 +52,25 @@ def product_t(A: Array, B: Array) -> Array:
     return out
 
 
+@vectorised_leaf
+def wide_gram(A: Array, out: Array) -> None:
+    """The upper triangle of AAᵀ, for A of shape (few, many), in tiles that stay in registers."""
+    last = len(A) - 1
+    for i in range(0, len(A), 3):
+        i1, i2 = min(i + 1, last), min(i + 2, last)
+        for j in range(i, len(A), 3):
+            j1, j2 = min(j + 1, last), min(j + 2, last)
+            a, b, c, d, e, f = A[i], A[i1], A[i2], A[j], A[j1], A[j2]
+            ad = ae = af = bd = be = bf = cd = ce = cf = 0.0
+            for k in range(len(a)):
+                ad, ae, af = ad + a[k] * d[k], ae + a[k] * e[k], af + a[k] * f[k]
+                bd, be, bf = bd + b[k] * d[k], be + b[k] * e[k], bf + b[k] * f[k]
+                cd, ce, cf = cd + c[k] * d[k], ce + c[k] * e[k], cf + c[k] * f[k]
+            out[i, j], out[i, j1], out[i, j2] = ad, ae, af
+            out[i1, j], out[i1, j1], out[i1, j2] = bd, be, bf
+            out[i2, j], out[i2, j1], out[i2, j2] = cd, ce, cf
+
+
 @jit
 def transpose(A: Array) -> Array:
     """Aᵀ, as a contiguous copy."""

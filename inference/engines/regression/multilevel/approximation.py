@@ -21,6 +21,7 @@ from ....numerics.small import copy_into
 from ..families.base import Family
 from ..families.student_t import StudentTFamily
 from .blocks import Blocks
+from .covariances import sd_slots
 from .elimination import (
     TREE,
     Block,
@@ -114,9 +115,7 @@ def _dense_innovations(block: Block, factors: Factors, scales: Array, xs: Array)
 
 def fitted_drift(block: Block, scales: Array, xs: Array) -> Drift:
     """The regression of a block's dense innovations on the sds of its tree, over pilot draws."""
-    slots = np.array(
-        [sd + k for _, _, terms, sd, *_ in block.tree.sets.tolist() for k in range(terms)], int
-    )
+    slots = sd_slots(block.tree.sets)
     slots = slots[np.ptp(scales[:, slots], axis=0) > 0]
     bends, slopes = (
         np.mean(scales[:, slots] ** 2, axis=0),

@@ -9,6 +9,7 @@ from bayeszoo.models.arrays import Array
 from bayeszoo.models.regression.row_blocks import gram_root, row_blocks
 
 from ..density import whitening_of
+from .covariances import sd_slots
 from .elimination import DENSE, LIKELIHOOD, TREE, Block, Dense, Others, Tree
 from .layout import Layout
 from .partition import partition
@@ -97,16 +98,24 @@ class Blocks:
     def _dense_places(self) -> Array:
         return np.append(np.arange(self.layout.columns), self._places(self.small))
 
-    def stages(self, c: int, chain: list[int]) -> Array:
-        """What each scale outdates in this block, or −1 if it has no part in it."""
-        layout = self.layout
-        stages = np.full(layout.slots, -1)
-        stages[: len(layout.plain.scales.centre)] = LIKELIHOOD
-        stages[layout.plain.scales.noise] = TREE
+    def axes(self, c: int, chain: list[int]) -> tuple[Array, Array]:
+        """The (axis, slot) directions in which a block moves the scales, and what each outdates.
+
+        The family's parameters go with the first chain. The tree's factors depend only on the sds'
+        ratios to the noise, so the noise's axis carries those sds along, if they are free.
+        """
+        layout, noise = self.layout, self.layout.plain.scales.noise
+        axes, stages, priors = np.eye(layout.slots), np.full(layout.slots, -1), layout.scale_priors
         for stage, sets in ((DENSE, self._dense_sets(c)), (TREE, self.sets[c, chain])):
             for _, _, terms, sd, correlation, _ in sets.tolist():
                 stages[sd : sd + terms + (correlation >= 0) * terms * (terms - 1) // 2] = stage
-        return stages
+        if chain == self.chains[0]:
+            sds = sd_slots(self.sets[c, chain])
+            is_carried = priors.is_positive[sds].all()
+            stages[: len(layout.plain.scales.centre)] = LIKELIHOOD
+            axes[noise, sds], stages[noise] = is_carried, DENSE if is_carried else TREE
+        slots = priors.free[stages[priors.free] >= 0]
+        return axes[slots], stages[slots]
 
     def _dense_sets(self, c: int) -> Array:
         sets = np.append(self.layout.sets[c, : self.layout.curves], self.sets[c, self.small])

@@ -28,6 +28,10 @@ EFFECTS = np.dtype(
 )
 
 
+def sd_slots(sets: Array) -> Array:
+    return np.array([sd + k for _, _, terms, sd, *_ in sets.tolist() for k in range(terms)], int)
+
+
 class ScalePriors(NamedTuple):
     """One of the `records` for each slot, of which those in `free` are learned.
 

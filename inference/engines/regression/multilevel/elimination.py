@@ -25,7 +25,7 @@ from bayeszoo.models.arrays import Array
 from ....compiled import leaf, vectorised_leaf
 from ....numerics import lapack
 from ....numerics.elementary import log1p_nonnegative
-from ....numerics.small import copy_into, inner
+from ....numerics.small import copy_into, inner, wide_gram
 from .covariances import set_precisions
 
 # How much a change of the scales outdates. Each stage outdates those before it too.
@@ -136,9 +136,14 @@ def condition(others: Others, x: Array, out: Array) -> None:
 
 @vectorised_leaf
 def _subtract_at(out: Array, places: Array, a: Array, b: Array) -> None:
-    """out[places[j]] −= a[j] b[j]."""
+    """out[places[j]] −= a[j] b[j]. Neighbours often share a place, and are then summed first."""
+    place, total = places[0], 0.0
     for j in range(len(places)):
-        out[places[j]] -= a[j] * b[j]
+        if places[j] != place:
+            out[place] -= total
+            place, total = places[j], 0.0
+        total += a[j] * b[j]
+    out[place] -= total
 
 
 @vectorised_leaf
@@ -168,10 +173,9 @@ def _invert_pivots(pivots: Array, prior: float) -> float:
 
 
 @leaf
-def _factorise_tree(tree: Tree, factors: Factors, scales: Array, variance: float) -> None:
+def _factorise_tree(tree: Tree, factors: Factors, variance: float) -> None:
     """Eliminate the tree's variables, a layer at a time."""
     L, coupling, size = factors.tree, factors.coupling, len(tree.coupling)
-    set_precisions(tree.sets, scales, factors.tree_roots, factors.tree_precisions)
     copy_into(L, tree.gram)
     copy_into(coupling[:size], tree.coupling)
     for j in range(len(tree.places)):
@@ -194,14 +198,13 @@ def _factorise_tree(tree: Tree, factors: Factors, scales: Array, variance: float
                     _subtract_at(L[b], tree.ancestors[a, low:high], L[a, low:], L[b, low:])
             for c in range(size + 1):
                 _solve_upwards(tree, L, s, coupling[c])
-    lapack.row_gram(coupling, factors.reduced)
+    wide_gram(coupling, factors.reduced)
 
 
 @leaf
-def _factorise_dense(dense: Dense, factors: Factors, scales: Array, variance: float) -> None:
+def _factorise_dense(dense: Dense, factors: Factors, variance: float) -> None:
     """Factorise what the tree leaves of the dense part."""
     lower, size, volume = factors.lower, len(dense.places), 0.0
-    set_precisions(dense.sets, scales, factors.dense_roots, factors.dense_precisions)
     for i in range(size):
         factors.mean[i] = factors.conditional[dense.places[i]] - factors.reduced[i, size]
         for j in range(i + 1):
@@ -233,10 +236,13 @@ def factorise(block: Block, factors: Factors, scales: Array, stage: int) -> floa
     the fixed coefficients' constant.
     """
     variance = scales[block.noise] ** 2
-    if stage >= TREE and len(block.tree.places):
-        _factorise_tree(block.tree, factors, scales, variance)
     if stage >= DENSE:
-        _factorise_dense(block.dense, factors, scales, variance)
+        set_precisions(block.tree.sets, scales, factors.tree_roots, factors.tree_precisions)
+        set_precisions(block.dense.sets, scales, factors.dense_roots, factors.dense_precisions)
+    if stage >= TREE and len(block.tree.places):
+        _factorise_tree(block.tree, factors, variance)
+    if stage >= DENSE:
+        _factorise_dense(block.dense, factors, variance)
     return float(factors.volumes[0] + factors.volumes[1])
 
 

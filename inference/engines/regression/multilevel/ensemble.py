@@ -28,6 +28,7 @@ from ....numerics.elementary import exp_nonpositive, log1p_nonnegative
 from ....numerics.scalar_priors import FIXED, log_priors
 from ..families.base import Family
 from .blocks import Blocks
+from .covariances import sd_slots
 from .layout import Layout
 
 _MEMBERS, _MOST_TRIALS = 8, 3
@@ -102,7 +103,7 @@ class EnsembleStep:
             slice(start, start + levels),
             layout.spec.groups[k].codes.astype(np.uint32),
         )
-        self.sds = [sd + t for _, _, terms, sd, *_ in layout.sets[c].tolist() for t in range(terms)]
+        self.sds = sd_slots(layout.sets[c])
         self.centre, self.unit = guess[:, self.slot]
         self.zero = model.whitened(np.zeros(x.shape))[c]
         self.known = model.predictor(np.array([self.zero] * len(x)))[c]

@@ -97,14 +97,11 @@ class MultilevelKernel(Kernel[MultilevelState]):
             # Few draws of many scales have correlations that are too strong.
             share = min(1.0, (2 * len(free) / count) ** 2 + 1e-8)
             covariance = (1 - share) * found + np.diag(share * found.diagonal() + 1e-16)
-        self.covariance = covariance
-        self.lines: list[list[Lines]] = [[] for _ in range(self.layout.outcomes)]
-        for c, lines in enumerate(self.lines):
-            for k, chain in enumerate(self.model.chains):
-                stages = self.model.stages(c, chain)
-                if k:  # The family's parameters go with the finest factor.
-                    stages[: len(self.layout.plain.scales.centre)] = -1
-                lines.append(Lines.along(free[stages[free] >= 0], stages, self.mean, covariance))
+        self.covariance, chains = covariance, self.model.chains
+        self.lines = [
+            [Lines.along(*self.model.axes(c, chain), self.mean, covariance) for chain in chains]
+            for c in range(self.layout.outcomes)
+        ]
 
     def _run(self, state: MultilevelState, rng: Generator, sweeps: int) -> Sweeps:
         layout = self.layout

@@ -38,16 +38,18 @@ class Lines(NamedTuple):
     stages: Array
 
     @classmethod
-    def along(cls, slots: Array, stages: Array, mean: Array, covariance: Array) -> "Lines":
-        """The columns of a Cholesky factor, so each line moves its own slot and the later ones.
+    def along(cls, axes: Array, stages: Array, mean: Array, covariance: Array) -> "Lines":
+        """Uncorrelated combinations of the (line, slot) `axes`, which outdate their `stages`.
 
-        The slots that outdate most come first. The other arguments cover the whole position.
+        They are the columns of a Cholesky factor, so each is its own axis plus some that outdate
+        no more. Those that outdate most are taken last, and so leave nothing out of date.
         """
-        slots = slots[np.argsort(-stages[slots], kind="stable")]
-        factor = np.linalg.cholesky(covariance[np.ix_(slots, slots)])
-        directions, duals = np.zeros((2, len(slots), len(mean)))
-        directions[:, slots], duals[:, slots] = factor.T, np.linalg.inv(factor)
-        return cls(directions, duals, duals @ mean, stages[slots])
+        order = np.argsort(-stages, kind="stable")
+        coordinates = np.linalg.solve(axes[order] @ axes[order].T, axes[order])
+        factor = np.linalg.cholesky(coordinates @ covariance @ coordinates.T)
+        directions, duals = factor.T @ axes[order], np.linalg.solve(factor, coordinates)
+        parts = directions, duals, duals @ mean, stages[order]
+        return cls(*(part[::-1].copy() for part in parts))
 
 
 class _OnProbabilityScale(NamedTuple):

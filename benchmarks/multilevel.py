@@ -73,14 +73,14 @@ ROWS = {
 }  # fmt: skip
 
 # What nutpie runs, as (form, adaptation, chains, draws). One long chain spares it warm-up.
-_EVERY_FORM = [(form, adaptation, 4, 1000) for form in FORMS for adaptation in ADAPTATIONS]
-_LONG_CHAINS = [(form, "diag", 1, 4000) for form in FORMS]
+# On the three large rows, a first trial of every form left out those that were far behind.
+_LONG_CHAINS = [(form, "diag", 1, 4000) for form in FORMS[:2]]
 PEERS = {
     "insteval": _LONG_CHAINS,
     "chem97": _LONG_CHAINS,
-    "verbagg": _LONG_CHAINS,
-    "sleepstudy": _EVERY_FORM,
-    "grouseticks": _EVERY_FORM,
+    "verbagg": [("centred", adaptation, 1, 4000) for adaptation in ADAPTATIONS],
+    "sleepstudy": [(form, adaptation, 4, 1000) for form in FORMS for adaptation in ADAPTATIONS],
+    "grouseticks": [(form, "diag", 4, 1000) for form in FORMS] + [("centred", "low_rank", 1, 4000)],
 }
 
 

@@ -28,9 +28,7 @@ FITS = {
 import bayeszoo as bz
 model = bz.models.glm(formula, data, family=family)
 fit = bz.sample(model, random_seed=1, **sizes)
-table = bz.summary(fit, [name for name in fit.posterior.data_vars if not name.endswith("_effect")])
-# The diagonal of a correlation matrix is constant.
-table = table[table["sd"] > 1e-12]
+table = bz.summary(fit)
 """,
     "Bambi": """
 import arviz as az, bambi

@@ -5,6 +5,11 @@ import os
 import pytest
 
 from bayeszoo.diagnostics import assert_agrees, geweke, sbc
+from bayeszoo.inference.engines.regression.multilevel import (
+    gaussian_kernel,
+    kernel,
+    metropolis_kernel,
+)
 from zoo import CASES, SMALL, built
 
 LONG = bool(os.environ.get("BAYESZOO_LONG"))
@@ -35,7 +40,15 @@ def checks_of(name):
     ("name", "check", "method", "simulations"),
     [(name, *check) for name in SMALL for check in checks_of(name)],
 )
-def test_passes_the_checks_that_simulate(name, check, method, simulations, report_repeat):
+def test_passes_the_checks_that_simulate(
+    name, check, method, simulations, report_repeat, monkeypatch
+):
+    if check is geweke and not LONG:
+        # Each step has new data, and so new pilot runs. Those only tune the moves under test.
+        monkeypatch.setattr(kernel, "_LONGER_PILOTS", ())
+        for module in (gaussian_kernel, metropolis_kernel):
+            monkeypatch.setattr(module, "_PILOT_SWEEPS", (12,))
+
     def run(seed, size):
         options = {"tune": 100, "draws": 150} if check is sbc else {"steps": 5}
         options |= {"simulations": size * simulations, "random_seed": seed}

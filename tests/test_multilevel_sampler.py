@@ -1,4 +1,4 @@
-"""The multilevel samplers against posteriors that are written out here, and integrated otherwise."""
+"""The multilevel samplers against posteriors that are written out and integrated here."""
 
 import pickle
 import warnings
@@ -162,9 +162,7 @@ def test_single_outcomes_have_the_posterior_that_the_probit_link_gives_in_closed
     formula = "y ~ x + (1 | row) + (1 | other)"
     model = glm(formula, data, family="ordinal", link="probit", priors=priors)
     assert kernel_of(model).sparse == 0
-    draws = flat(
-        quiet(model), "row_sd", "other_sd", "beta", "other_effect", "cutpoints"
-    )
+    draws = flat(quiet(model), "row_sd", "other_sd", "beta", "other_effect", "cutpoints")
     draws[..., 2:] /= np.hypot(1, draws[..., :1])
     draws[..., :2] = np.log(draws[..., :2])
 

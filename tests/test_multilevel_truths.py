@@ -133,7 +133,7 @@ def test_two_modes_that_cannot_be_weighed_are_left_to_r_hat(independent_slopes, 
 
 @slow
 def test_student_t_takes_one_far_group_for_outliers():
-    """Quadrature gives an sd of 0.915. The mode where that group is an effect has e⁻²⁷ of the mass."""
+    """Quadrature gives an sd of 0.915. The other mode, near 16, has e⁻²⁷ of the mass."""
     g, rng = np.repeat(np.arange(40), 5), np.random.default_rng(0)
     y = rng.normal(size=40)[g] + rng.standard_t(4, len(g)) + 100 * (g == 0)
     fit = quiet(bz.models.glm("y ~ (1 | g)", {"y": y, "g": g}, family="student_t"))

@@ -49,7 +49,7 @@ def glm(
 
     Here u is sd(y) under the identity link, and 1.5 or more under the others. For these priors,
     slopes that are correlated with an intercept are centred at their means. Under a link other
-    than the identity, group terms double the slopes' w, and make the intercept's four times w.
+    than the identity, group terms also widen the priors of the fixed part.
 
     Printing the model shows every prior. Read more in docs/glm.md.
 

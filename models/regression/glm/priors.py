@@ -92,7 +92,7 @@ def with_priors(
         predictor, level, counts, margins=columns.margins, offset=offset,
         discounts_far_rows=name != "gaussian",
     )  # fmt: skip
-    predictor = widened(predictor) if factors and link != "identity" else predictor
+    predictor = widened(predictor, link) if factors else predictor
     if name == "ordinal":
         # The default cutpoints stand where the default intercept would: at the typical row.
         if is_default := "cutpoints" not in given:

@@ -126,20 +126,21 @@ def with_sds(
     return GroupTerm(**vars(factor), sds=sds, eta=eta, origin=origin, information=information)
 
 
-def widened(predictor: LinearPredictor) -> LinearPredictor:
-    """Default priors for a link that is not the identity, where groups differ.
+def widened(predictor: LinearPredictor, link: str) -> LinearPredictor:
+    """The default priors where groups differ, from those that are scaled to the pooled rows.
 
-    The defaults are scaled to the pooled rows. Coefficients within groups are larger than those,
-    and the intercept lies further out, the more so as the groups' sd grows.
+    As the groups' sd grows, the intercept lies further from the pooled level, unless the link is
+    the identity. Under logit and probit links the slopes within groups grow too.
     """
+    of_level, of_slopes = {"identity": (1, 1), "log": (2, 1)}.get(link, (4, 2))
 
     def wider(prior: Prior, factor: float) -> Prior:
         return make_prior(
             "Normal", prior.centre.shape, mu=prior.centre, sigma=factor * prior.spread
         )
 
-    beta = predictor.beta if predictor.beta.is_fixed else wider(predictor.beta, 2.0)
-    level = wider(predictor.intercept, 4.0) if predictor.is_centred else predictor.intercept
+    beta = predictor.beta if predictor.beta.is_fixed else wider(predictor.beta, of_slopes)
+    level = wider(predictor.intercept, of_level) if predictor.is_centred else predictor.intercept
     return replace(predictor, intercept=level, beta=beta)
 
 

@@ -65,10 +65,8 @@ class Room(NamedTuple):
 
     @classmethod
     def empty(cls, density: ExactDensity) -> "Room":
-        count = len(density.transport.innovations)
-        return cls(
-            *map(np.empty, [(3, density.eta.shape[1]), count, count, len(density.position) + 2])
-        )
+        rows, innovations = (3, density.eta.shape[1]), density.transport.innovations.shape
+        return cls(*map(np.empty, (rows, innovations, innovations, (len(density.position) + 2,))))
 
 
 @vectorised_leaf

@@ -19,7 +19,7 @@ import bayeszoo as bz
 from bayeszoo.inference.engines.catalogue import ENGINES
 from bayeszoo.inference.fits.netcdf import FORMAT
 from oracles import quiet
-from zoo import built_from, glm, table_for, wavy
+from zoo import built_from, glm, multilevel, table_for, wavy
 
 record = Path(__file__).with_name("names.json")
 names = {
@@ -52,6 +52,12 @@ VARIED = {
     ),
     "glm_ordinal": glm("grade ~ C(n > 4) + center(x)", "ordinal", 24, link="probit"),
     "glm_binomial": glm("successes ~ 1", "binomial", 24, trials="n"),
+    "glm_groups": multilevel(
+        "real ~ s(z, by=level, k=4) + s(x, period=5, k=4) + (1 + x | rater) + (1 | level:room)",
+        "gaussian",
+        48,
+        priors={"rater_sd[x]": pm.HalfNormal.dist(1)},
+    ),
     "ridge_levels": lambda: bz.models.ridge_regression(LEVELS, Y),
     "linear_weibull": lambda: bz.models.linear_regression(
         DATES, X[:, 0], sigma=pm.Weibull.dist(2, 3), basis=bz.models.PolynomialBasis(2)

@@ -96,6 +96,7 @@ def predict(
     **options
         Each kind of model has its own:
 
+        - Multilevel models: `groups=False` sets every group's effects to zero.
         - Mixtures: `membership=False` leaves that variable out.
         - HDP mixture: `groups=` gives the rows' groups, or `new_group=True` an unseen one. Without
           either, new rows get a density for every group.

@@ -15,6 +15,11 @@ MODELS = {
     "Linear, diabetes": ("diabetes", "linear_regression(X, X.pop('progression'))"),
     "Lasso, diabetes": ("diabetes", "lasso_regression(X, X.pop('progression'))"),
     "Logistic, iris": ("iris", "logistic_regression(X, X.pop('species'))"),
+    "Multilevel, sleepstudy": ("sleepstudy", "glm('reaction ~ days + (1 + days | subject)', X)"),
+    "Multilevel Poisson, grouseticks": (
+        "grouseticks",
+        "glm('ticks ~ height + (1 | brood) + (1 | location)', X, family='poisson')",
+    ),
     "GMM, faithful": ("faithful", "gmm(X, 2)"),
     "DP mixture, galaxies": ("galaxies", "dpmm(X)"),
     "GP regression, mcycle": ("mcycle", "gp_regression(X, X.pop('accel'))"),

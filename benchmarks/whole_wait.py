@@ -12,9 +12,13 @@ from multilevel import ROWS
 from speed import claim_memory
 
 LIMIT = 1800
-# Bambi makes a dense column for every pair of levels of lea/school, which exhausts memory. No two
-# schools share a label, so these terms are the same model.
-FOR_BAMBI = ("(1 | lea/school)", "(1 | lea) + (1 | school)")
+FOR_BAMBI = {
+    # It makes a dense column for every pair of levels of lea/school, which exhausts memory. No two
+    # schools share a label, so these terms are the same model.
+    "chem97": "score ~ gcsecnt + gender + (1 | lea) + (1 | school)",
+    # With the height in metres, its chains stick where they start.
+    "grouseticks": "ticks ~ C(year) + scale(height) + (1 | brood) + (1 | location)",
+}
 SCRIPT = """
 import json, sys
 import pandas as pd
@@ -61,7 +65,7 @@ def measure(name: str, limit: float = LIMIT) -> dict[str, dict[str, float]]:
     with tempfile.TemporaryDirectory() as folder:
         row.data().to_parquet(path := Path(folder, "data.parquet"))
         for system in FITS:
-            formula = row.formula.replace(*FOR_BAMBI) if system == "Bambi" else row.formula
+            formula = FOR_BAMBI.get(name, row.formula) if system == "Bambi" else row.formula
             arguments = [str(path), formula, row.family]
             wait(system, [*arguments, {"draws": 10, "tune": 10}], LIMIT)  # Fills the cache.
             waits[system] = wait(system, [*arguments, {}], limit)

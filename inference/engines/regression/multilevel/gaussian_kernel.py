@@ -1,4 +1,12 @@
-"""The sampler of multilevel models with Gaussian noise and Gaussian priors on the coefficients."""
+"""The sampler of multilevel models with Gaussian noise and Gaussian priors on the coefficients.
+
+A sweep takes each block in turn, with the step of `gaussian_sweep.py`.
+
+References
+----------
+- Papaspiliopoulos, Roberts and Zanella (2020). Scalable inference for crossed random effects
+  models. arXiv:1803.09460.
+"""
 
 from functools import partial
 

@@ -1,4 +1,12 @@
-"""The sampler of multilevel models with any family, and any priors on the fixed coefficients."""
+"""The sampler of multilevel models with any family, and any priors on the fixed coefficients.
+
+A sweep takes each block in turn, with the step of `metropolis_sweep.py`.
+
+References
+----------
+- Papaspiliopoulos, Stumpf-Fétizon and Zanella (2021). Scalable Bayesian computation for crossed
+  and nested hierarchical models. arXiv:2103.10875.
+"""
 
 from functools import partial
 

@@ -2,6 +2,11 @@
 
 All chains start from one pilot run, so R-hat alone could not see a mode that it missed. A second
 run is made for the models that are known to have one.
+
+References
+----------
+- Gelman and Rubin (1992). Inference from iterative simulation using multiple sequences.
+  Statistical Science 7, 457-472.
 """
 
 from collections.abc import Mapping

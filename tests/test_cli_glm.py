@@ -189,3 +189,24 @@ def test_grouping_columns_are_read_as_written_at_the_fit_and_for_new_rows(tmp_pa
     fit = xr.DataTree.from_dict({"posterior": xr.Dataset(coords={"chain": [0], "draw": [0]})})
     found = predicting.prediction_table(model, fit, Source(path), 0, {}, False)
     assert found.to_dict("list") == {"id": [4, 5, 5], "room": [1, 3, 4], "cyl": [0, 1, 2]}
+
+
+@pytest.mark.parametrize("fixed", ["x", "1"])
+def test_predict_counts_new_groups_and_serves_the_population(run, fixed):
+    data = DATA.assign(id=[*"abcdef"] * 10)
+    run(f"fit glm data.csv --formula 'y ~ {fixed} + (1 | id)' {SHORT} --out fit.nc", data)
+    assert "new groups" not in run("predict fit.nc data.csv", data).stderr
+    warning = run("predict fit.nc data.csv", data[:3].assign(id=["a", "z", "z"])).stderr
+    assert re.search(r"2 of 3 rows .* new groups.* 'id'.* row 2 ", warning)
+
+    rows = data[:3].drop(columns="id")
+    assert "no column 'id'" in run("predict fit.nc data.csv", rows, 2).stderr
+    found = pd.read_csv(io.StringIO(run("predict fit.nc data.csv --population", rows).stdout))
+    means = bz.load("fit.nc")[1].posterior.mean()
+    expected = float(means["intercept"]) + (float(means["beta"]) if fixed == "x" else 0) * rows["x"]
+    np.testing.assert_allclose(found["f_mean"], expected)
+
+
+def test_the_population_needs_a_group_term(run):
+    run(f"fit glm data.csv --formula y~x {SHORT} --out fit.nc")
+    assert "group term" in run("predict fit.nc data.csv --population", exit_code=2).stderr

@@ -150,7 +150,8 @@ class Coding:
             )
         elif getattr(X, "ndim", None) == 1 and self._is_row(row := containers.to_pandas(X, "X")):
             X = row.to_frame().T.infer_objects()
-        return frames.read_frame(X, "X", needs_columns=bool(self.columns))
+        # Predictions for the population read no grouping column.
+        return frames.read_frame(X, "X", needs_columns=not all(c.is_group for c in self.columns))
 
     def _is_row(self, values: Any) -> bool:
         """Whether a Series is indexed by the model's columns, as `X.iloc[3]` is."""

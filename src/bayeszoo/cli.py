@@ -146,6 +146,7 @@ def check(**options: Any) -> None:
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @_context_options
 @click.option("--new-group", is_flag=True, help="The rows are of a group that an HDP has not seen.")
+@click.option("--population", is_flag=True, help="Set the effects of a formula's groups to zero.")
 @_file_options
 def predict(**options: Any) -> None:
     """Predict the rows of FILE from SAVED, which `fit --out` wrote."""

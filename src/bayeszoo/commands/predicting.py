@@ -25,7 +25,13 @@ _PROBABILITIES = {"probability": "class", "membership": "cluster", "filtered": "
 
 
 def prediction_table(
-    model: Any, fit: Fit, source: Source, seed: int, named: dict[str, str], new_group: bool
+    model: Any,
+    fit: Fit,
+    source: Source,
+    seed: int,
+    named: dict[str, str],
+    new_group: bool,
+    population: bool = False,
 ) -> pd.DataFrame:
     """A row of summaries for each row of the file.
 
@@ -40,7 +46,12 @@ def prediction_table(
     columns = spec.table.coding.columns if spec.table else ()
     by_name = spec.table and spec.table.coding.by_name
     fitted = spec.table.coding.names if by_name else []
+    has_groups = any(column.is_group for column in columns)
     identifiers = {c.name for c in columns} - {c.name for c in columns if not c.is_group}
+    if population:
+        if not has_groups:
+            raise ValueError("--population needs a formula with a group term, such as (1 | g).")
+        fitted, identifiers = [name for name in fitted if name not in identifiers], set()
     columns = tuple(column for column in columns if not column.is_group)
     cells = read_cells(source, is_sequence=is_sequence)
     cells = spelled_as(cells, [*fitted, *recorded.values(), *named.values()])
@@ -64,11 +75,14 @@ def prediction_table(
     table = _typed_as_fitted(selected.drop(columns=[*identifiers]), source, labels, had_commas)
     for name in identifiers:
         table[name] = as_identifiers(selected[name], source)
+    if has_groups and not population:
+        _warn_of_new_groups(spec, table[features])
     rng, numbers = np.random.default_rng(seed), pd.RangeIndex(1, len(table) + 1, name="row")
 
     def summaries(rows: pd.DataFrame, roles: dict[str, str]) -> pd.DataFrame:
         options = {role: rows[name] for role, name in roles.items()}
         options |= {"new_group": True} if new_group else {}
+        options |= {"groups": False} if population else {}
         found = predict(model, fit, rows[features], random_seed=rng, joint=False, **options)
         return pd.DataFrame(dict(_columns(found)))
 
@@ -87,6 +101,17 @@ def prediction_table(
     size = max(_VALUES_AT_ONCE // (posterior.sizes["chain"] * posterior.sizes["draw"] * width), 1)
     batches = (table.iloc[start : start + size] for start in range(0, len(table), size))
     return pd.concat([summaries(rows, named) for rows in batches]).set_axis(numbers)
+
+
+def _warn_of_new_groups(spec: Any, rows: pd.DataFrame) -> None:
+    """A misspelt label is a new group too, and the table alone would not show that."""
+    X, _ = spec.rows_to_predict(rows, True)
+    for group in spec.groups:
+        if len(new := np.flatnonzero(group.codes_at(X) >= len(group.levels))):
+            warn(
+                f"{len(new):,} of {len(X):,} rows are predicted as new groups, since the fit did "
+                f"not see their {group.name!r}. The first is row {new[0] + 1} of the output."
+            )
 
 
 def _typed_as_fitted(

@@ -55,7 +55,8 @@ def run_check(options: Options) -> str:
 def run_predict(options: Options) -> None:
     model, fit = load(options["saved"])
     source, named, seed = _source(options), _contexts(options), options["seed"]
-    text = as_csv(prediction_table(model, fit, source, seed, named, options["new_group"]))
+    flags = options["new_group"], options["population"]
+    text = as_csv(prediction_table(model, fit, source, seed, named, *flags))
     if options["out"]:
         # Without the byte-order mark, Excel would misread accents.
         write_whole(options["out"], text.encode("utf-8" if text.isascii() else "utf-8-sig"))

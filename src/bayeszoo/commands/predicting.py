@@ -75,8 +75,6 @@ def prediction_table(
     table = _typed_as_fitted(selected.drop(columns=[*identifiers]), source, labels, had_commas)
     for name in identifiers:
         table[name] = as_identifiers(selected[name], source)
-    if has_groups and not population:
-        _warn_of_new_groups(spec, table[features])
     rng, numbers = np.random.default_rng(seed), pd.RangeIndex(1, len(table) + 1, name="row")
 
     def summaries(rows: pd.DataFrame, roles: dict[str, str]) -> pd.DataFrame:
@@ -99,17 +97,20 @@ def prediction_table(
     # Other models take the rows in batches, which bounds the memory that their draws need.
     width = max(posterior.sizes.get(dim, 1) for dim in _WIDE_DIMS)
     size = max(_VALUES_AT_ONCE // (posterior.sizes["chain"] * posterior.sizes["draw"] * width), 1)
-    batches = (table.iloc[start : start + size] for start in range(0, len(table), size))
+    batches = [table.iloc[start : start + size] for start in range(0, len(table), size)]
+    if has_groups and not population:
+        _warn_of_new_groups(spec, batches)
     return pd.concat([summaries(rows, named) for rows in batches]).set_axis(numbers)
 
 
-def _warn_of_new_groups(spec: Any, rows: pd.DataFrame) -> None:
+def _warn_of_new_groups(spec: Any, batches: list[pd.DataFrame]) -> None:
     """A misspelt label is a new group too, and the table alone would not show that."""
-    X, _ = spec.rows_to_predict(rows, True)
-    for group in spec.groups:
-        if len(new := np.flatnonzero(group.codes_at(X) >= len(group.levels))):
+    coded = (spec.rows_to_predict(rows)[0] for rows in batches)
+    codes = np.hstack([[group.codes_at(X) for group in spec.groups] for X in coded])
+    for group, own in zip(spec.groups, codes, strict=True):
+        if len(new := np.flatnonzero(own >= len(group.levels))):
             warn(
-                f"{len(new):,} of {len(X):,} rows are predicted as new groups, since the fit did "
+                f"{len(new):,} of {len(own):,} rows are predicted as new groups, since the fit did "
                 f"not see their {group.name!r}. The first is row {new[0] + 1} of the output."
             )
 

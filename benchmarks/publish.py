@@ -83,7 +83,6 @@ def whole_wait_table(results: dict) -> str:
     rows = [
         [workload.title, *cells(results[name]["bayeszoo"]), *cells(results[name]["Bambi"])]
         for name, workload in TABLES["multilevel"].items()
-        if name in results
     ]
     return markdown(["Workload", "bayeszoo", "R-hat", "ESS", "Bambi", "R-hat", "ESS"], rows)
 
@@ -153,9 +152,9 @@ def publish(results: dict) -> None:
     tables["resources"] = resource_table(results["resources"])
     tables["waiting"] = waiting_table(results["waiting"])
     tables["multilevel"] = speed_table(TABLES["multilevel"], results["speed"], has_targets=False)
-    tables["whole-wait"] = whole_wait_table(results.get("whole-wait", {}))
-    tables["large-multilevel"] = large_multilevel_table(results.get("large-multilevel", {}))
-    tables["lme4"] = lme4_table(results.get("lme4", {}))
+    tables["whole-wait"] = whole_wait_table(results["whole-wait"])
+    tables["large-multilevel"] = large_multilevel_table(results["large-multilevel"])
+    tables["lme4"] = lme4_table(results["lme4"])
     page = PAGE.read_text(encoding="utf-8")
     for name, table in tables.items():
         block = f"<!-- {name} -->\n\n{table}\n\n<!-- end -->"

@@ -1,6 +1,6 @@
 """Picks the sampler for any regression, and predicts from its fit."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from bayeszoo.models.regression.linear import LinearSpec
 from bayeszoo.models.regression.logistic import LogisticSpec
 from bayeszoo.models.regression.spec import Regression
 
-from ...chains.kernel import Kernel, Trace
+from ...chains.kernel import Kernel
 from ...chains.results import predictions, require_room_to_predict
 from ...errors import Finding
 from ...general.density import Density
@@ -28,6 +28,7 @@ from .joint_density import JointDensity
 from .logistic_series import BernoulliDensity
 from .near_gaussian import has_enough_rows, is_near_gaussian
 from .prior_checks import linear_findings, logistic_findings
+from .response import Response, stacked
 from .spectral import SpectralKernel
 from .tridiagonal import TridiagonalKernel
 
@@ -88,41 +89,32 @@ class RegressionEngine(Engine[Regression]):
             return logistic_findings(self.spec, posterior)
         return super().prior_findings(posterior)
 
+    def response(self, rows: Array, labels: Any, rng: Generator) -> Response:
+        """The distribution of the response at coded rows."""
+        return Response(self.assembly, rows, labels)
+
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
-        return self._predict_at(posterior, *self.spec.table.rows_to_predict(X), rng)
+        rows, labels = self.spec.table.rows_to_predict(X)
+        return self._predict_at(posterior, self.response(rows, labels, rng), labels, rng)
 
     def _predict_at(
-        self,
-        posterior: xr.Dataset,
-        rows: Array,
-        labels: Array,
-        rng: Generator,
-        others: Callable[[Trace], Array | float] = lambda draws: 0.0,
+        self, posterior: xr.Dataset, response: Response, labels: Array, rng: Generator
     ) -> xr.Dataset:
-        """At coded rows. `others` gives the rest of η, from a few (draw, ...) draws."""
-        assembly, table = self.assembly, self.spec.table
-        classes = table.classes if self.spec.task == "classification" else ()
-        known = self.spec.known_at(rows, labels)
-        family = assembly.family_at(len(rows), known)
-        lead = (posterior.sizes["chain"], posterior.sizes["draw"])
+        classes = self.spec.table.classes if self.spec.task == "classification" else ()
+        lead, rows = (posterior.sizes["chain"], posterior.sizes["draw"]), len(labels)
         count, each = lead[0] * lead[1], len(classes) or 2
-        require_room_to_predict(1.1 * count * len(rows) * each, count, len(rows))
-        draws = {str(k): v.values for k, v in posterior.transpose("chain", "draw", ...).items()}
-        coefficients = assembly.from_draws(draws, lead).reshape(count, assembly.outcomes, -1)
-        scales = assembly.scales_from(draws, lead).reshape(count, -1).T[..., None, None]
-        design, offset = assembly.columns(rows)
-        mean = np.empty((count, len(rows), each) if classes else (count, len(rows)))
-        y = np.empty((count, 0 if classes else len(rows)))
+        require_room_to_predict(1.1 * count * rows * each, count, rows)
+        draws, family = stacked(posterior), response.family
+        mean = np.empty((count, rows, each) if classes else (count, rows))
+        y = np.empty((count, 0 if classes else rows))
         # A few draws at a time, so that the results are the only large arrays.
         step = max(1, count // 100)
         for part in (slice(start, start + step) for start in range(0, count, step)):
-            eta = offset + np.tensordot(coefficients[part], design.T, 1)
-            chosen = np.unravel_index(range(count)[part], lead)
-            eta += others({name: values[chosen] for name, values in draws.items()})
-            found = family.mean(eta, scales[:, part])
+            eta, scales = response.arguments({name: v[part] for name, v in draws.items()})
+            found = family.mean(eta, scales)
             mean[part] = found if found.ndim == mean.ndim else np.stack([1 - found, found], axis=-1)
             if not classes:
-                y[part] = family.draw(rng, eta, scales[:, part])
+                y[part] = family.draw(rng, eta, scales)
         mean, y = (values.reshape(*lead, *values.shape[1:]) for values in (mean, y))
         if classes:
             return predictions(posterior, {"obs": labels, "class": list(classes)}, probability=mean)

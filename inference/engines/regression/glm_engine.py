@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 from numpy.random import Generator
 
+from bayeszoo.models.arrays import Array
 from bayeszoo.models.regression.glm.spec import GLMSpec
 
 from ...chains.kernel import Kernel
@@ -19,6 +20,7 @@ from .multilevel.checks import multilevel_findings
 from .multilevel.layout import Layout, fixed_part
 from .multilevel.prediction import VaryingPart
 from .multilevel.starts import multilevel_kernel
+from .response import Response
 
 
 class GLMEngine(RegressionEngine):
@@ -39,6 +41,9 @@ class GLMEngine(RegressionEngine):
         check = multilevel_findings if self.spec.is_multilevel else glm_findings
         return check(self.spec, self.assembly, posterior)
 
+    def response(self, rows: Array, labels: Any, rng: Generator, groups: bool = True) -> Response:
+        return Response(self.assembly, rows, labels, VaryingPart(self.spec, rows, groups, rng))
+
     def predict(
         self, posterior: xr.Dataset, X: Any, rng: Generator, groups: bool = True
     ) -> xr.Dataset:
@@ -47,8 +52,7 @@ class GLMEngine(RegressionEngine):
                 "groups must be True or False. The rows' groups are read from their own columns."
             )
         rows, labels = self.spec.rows_to_predict(X, groups)
-        varying = VaryingPart(self.spec, rows, groups, rng)
-        return self._predict_at(posterior, rows, labels, rng, varying)
+        return self._predict_at(posterior, self.response(rows, labels, rng, groups), labels, rng)
 
     @classmethod
     def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:

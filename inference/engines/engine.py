@@ -1,17 +1,18 @@
 """What inference knows about one family of zoo models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 import xarray as xr
 from numpy.random import Generator
 
+from bayeszoo.models.arrays import Array
 from bayeszoo.models.priors import Prior
 from bayeszoo.models.zoo_model import Spec
 
 from ..chains.kernel import Kernel
-from ..errors import Finding
+from ..errors import Finding, SamplingError
 from ..general.density import Density
 from .prior_conflict import scalar_conflicts
 
@@ -56,6 +57,22 @@ class Engine(ABC, Generic[S]):
     ) -> xr.Dataset:
         """Predictions that need only be right one row at a time, where that is quicker."""
         return self.predict(posterior, X, rng, **options)
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        """Each row's log likelihood, as (sample, row) over consecutive blocks of the model's rows.
+
+        `sample` runs over one chain after another. Where there is a response, it is scored given
+        the predictors. A block holds a few million values at most.
+        """
+        raise SamplingError(f"{self.spec.family} has no likelihood for each row.")
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        """A new data set for each draw.
+
+        It is (sample, row) for a response, with classes as their codes, and (sample, row, feature)
+        for a model of whole rows.
+        """
+        raise SamplingError(f"{self.spec.family} has no rows of data to replicate.")
 
     def measure(self, posterior: xr.Dataset) -> dict[str, float | str]:
         """Attributes to record on a fit by any method, for `findings`, which has no spec."""

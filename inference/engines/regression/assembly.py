@@ -74,12 +74,13 @@ class Assembly:
     def __init__(self, spec: Regression) -> None:
         self.spec, self.scales = spec, Scales(spec)
         self.terms: list[Term] = [PARTS[term.kind](term, spec) for term in spec.terms]
-        self.family: Family = self._family_of(slice(None))
+        self.family: Family = self.family_of(slice(None))
         self.prior: CoefficientPrior = PARTS[spec.coefficient_prior.kind]()
         assert isinstance(self.terms[0], FixedTerm)
         self.fixed, self.outcomes = self.terms[0], spec.predictor.intercept.centre.size
 
-    def _family_of(self, rows: slice) -> Any:
+    def family_of(self, rows: slice | Array) -> Any:
+        """The family of some of the model's own rows, with their response and weights."""
         spec, weights = self.spec, self.spec.predictor.weights
         known = spec.likelihood.known | ({} if weights is None else {"weights": weights})
         known = {key: v[rows] if isinstance(v, np.ndarray) else v for key, v in known.items()}
@@ -149,7 +150,7 @@ class Assembly:
     def _families(self) -> list[tuple[slice, Family]]:
         rows = len(self.spec.table.y)
         parts = row_blocks(rows, -(-rows // -(-rows // _MOST_ROWS_A_BLOCK)))
-        return [(part, self._family_of(part)) for part in parts]
+        return [(part, self.family_of(part)) for part in parts]
 
     def blocks(self) -> Iterator[Likelihood]:
         """The likelihood as a product over runs of rows. A large design is made afresh for each."""

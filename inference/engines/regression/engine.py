@@ -1,6 +1,6 @@
 """Picks the sampler for any regression, and predicts from its fit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from ...chains.results import predictions, require_room_to_predict
 from ...errors import Finding
 from ...general.density import Density
 from ..engine import Build, Engine
+from ..pointwise import blocks, sample_count
 from .assembly import Assembly
 from .density import RegressionDensity
 from .families.categorical import CategoricalFamily
@@ -96,6 +97,27 @@ class RegressionEngine(Engine[Regression]):
     def predict(self, posterior: xr.Dataset, X: Any, rng: Generator) -> xr.Dataset:
         rows, labels = self.spec.table.rows_to_predict(X)
         return self._predict_at(posterior, self.response(rows, labels, rng), labels, rng)
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        """It is conditional on the groups' effects, and multiplied by the rows' weights."""
+        for part, _, arguments in self._own_rows(posterior, rng):
+            yield self.assembly.family_of(part).pointwise(*arguments)
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        """The groups keep their effects. Each row is drawn once, whatever its weight."""
+        rows = self._own_rows(posterior, rng)
+        return np.hstack([response.family.draw(rng, *arguments) for _, response, arguments in rows])
+
+    def _own_rows(
+        self, posterior: xr.Dataset, rng: Generator
+    ) -> Iterator[tuple[slice, Response, tuple[Array, Array]]]:
+        """Each block of the model's rows, with its response and its family's arguments."""
+        table, draws = self.spec.table, stacked(posterior)
+        classes = len(table.classes) if self.spec.task == "classification" else 1
+        width = sample_count(posterior) * classes + self.spec.predictor.design.shape[1]
+        for part in blocks(len(table.y), width):
+            response = self.response(table.X[part], table.rows[part], rng)
+            yield part, response, response.arguments(draws)
 
     def _predict_at(
         self, posterior: xr.Dataset, response: Response, labels: Array, rng: Generator

@@ -1,6 +1,7 @@
-"""Pictures of a comparison and of a check."""
+"""Where and in what style every picture is drawn, and the pictures of a comparison and a check."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,12 @@ WIDTH = 10.0
 MAX_DIFFERENCES = 12
 MAX_BARS = 80  # This many distinct values are drawn as bars, since smoothing would hide gaps.
 MAX_CHAINS = 8
+_STYLE: Any = {
+    "text.parse_math": False,  # A dollar sign in a user's name is text.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
 
 
 class Panel(NamedTuple):
@@ -43,6 +50,57 @@ def on_screen() -> "Figure":
     import matplotlib.pyplot as plt
 
     return plt.figure(figsize=SIZE, layout="constrained")
+
+
+@contextmanager
+def drawing(ax: "Axes | None" = None, figure: "Figure | None" = None) -> Iterator[Any]:
+    """Draw in the project's style: in `ax` if it is given, else in `figure` or in a fresh one.
+
+    It yields the Axes or the figure. A fresh figure is closed again if the drawing fails.
+    """
+    import matplotlib as mpl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import FigureBase
+
+    if ax is not None and figure is not None:
+        raise ValueError("Pass ax or figure, not both.")
+    if ax is not None and not isinstance(ax, Axes):
+        raise TypeError(
+            f"ax must be one Matplotlib Axes, not a {type(ax).__name__}. For a picture with all "
+            "its panels, pass a Figure or a SubFigure as figure."
+        )
+    if figure is not None and not isinstance(figure, FigureBase):
+        raise TypeError(
+            f"figure must be a Matplotlib Figure or SubFigure, not a {type(figure).__name__}. "
+            "Pass an Axes as ax."
+        )
+    with mpl.rc_context(_STYLE):
+        if (given := figure if ax is None else ax) is not None:
+            yield given
+            return
+        import matplotlib.pyplot as plt
+
+        fresh = on_screen()
+        try:
+            yield fresh
+        except BaseException:
+            plt.close(fresh)
+            raise
+
+
+def is_axes(target: Any) -> bool:
+    """Whether what `drawing` yields is one Axes, which has room for the main panel alone."""
+    return not hasattr(target, "subplots")
+
+
+def one_axes(target: Any) -> Any:
+    """The Axes that `drawing` yields, or else a new one that fills its figure."""
+    return target if is_axes(target) else target.subplots()
+
+
+def figure_of(target: Any) -> Any:
+    """What a plotting function returns: the figure or subfigure that it drew in."""
+    return target.figure if is_axes(target) else target
 
 
 def comparison(

@@ -3,22 +3,18 @@
 from typing import TYPE_CHECKING, Any
 
 from bayeszoo.inference.chains.stacks import Fit
+from bayeszoo.inference.fits.credible_intervals import interval_probability
 
-from ..figures import on_screen
+from ..figures import drawing, figure_of
 from . import classification, clustering, distribution, factors, regression, structured, textbook
 from .glm import draw_glm
 from .parts import Scene
 from .sparse import draw_sparse
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_STYLE: Any = {
-    "text.parse_math": False,  # A dollar sign in a user's name is text.
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-}
 _BY_TASK = {
     "regression": regression.draw_regression,
     "classification": classification.draw_classification,
@@ -35,7 +31,18 @@ _BY_TASK = {
 _BY_FACTORY = {"glm": draw_glm, "sparse_regression": draw_sparse}
 
 
-def plot(model: Any, fit: Fit, *, prob: float = 0.9, figure: "Figure | None" = None) -> "Figure":
+def plot(
+    model: Any,
+    fit: Fit,
+    *,
+    x: Any = None,
+    by: Any = None,
+    at: Any = None,
+    horizon: Any = None,
+    prob: float | None = None,
+    ax: "Axes | None" = None,
+    figure: "Figure | None" = None,
+) -> "Figure":
     """Draw a zoo model's fit over its data.
 
     The picture suits the model: a curve with bands or the coefficients for a regression, regions
@@ -72,15 +79,21 @@ def plot(model: Any, fit: Fit, *, prob: float = 0.9, figure: "Figure | None" = N
     >>> [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
     ['draws', 'exact posterior', 'prior', '80% interval']
     """
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must be between 0 and 1, not {prob!r}.")
+    prob = interval_probability(prob)
     if not hasattr(model, "spec"):
         raise TypeError("bz.plot needs a model from bz.models. ArviZ can plot any other fit.")
-    import matplotlib as mpl
+    with drawing(ax, figure) as target:
+        if x is not None:
+            from ..marginal_effects.curves import draw_conditional  # It imports this package.
 
-    scene = Scene(model, fit, prob)
-    if figure is None:
-        figure = on_screen()
-    with mpl.rc_context(_STYLE):
-        _BY_FACTORY.get(model.spec.family, _BY_TASK[model.spec.task])(figure, scene)
-    return figure
+            draw_conditional(target, model, fit, x, by=by, at=at, prob=prob)
+        else:
+            scene = Scene(model, fit, prob)
+            _BY_FACTORY.get(model.spec.family, _BY_TASK[model.spec.task])(target, scene)
+    drawn: Figure = figure_of(target)
+    return drawn
+
+
+def caption(model: Any) -> str:
+    """One or two sentences that say what the model's default picture shows."""
+    return f"The fit of the {model.spec.family} model, drawn over its data."

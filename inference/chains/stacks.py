@@ -1,4 +1,4 @@
-"""The one place that knows how PyMC 6 (`DataTree`) and PyMC 5 (`InferenceData`) differ."""
+"""Reads a fit. It is the one place that knows how the results of PyMC 6 and PyMC 5 differ."""
 
 from typing import Any
 
@@ -10,6 +10,9 @@ IS_PYMC_5: bool = pm.__version__.startswith("5.")
 # What the installed `pm.sample` returns.
 Fit = Any
 
+AS_PRIOR = {"distribution": "prior"}
+"""The attribute that marks the draws of `bz.simulate`, whichever group they are put in."""
+
 
 def to_tree(fit: Fit) -> xr.DataTree:
     """View a result of either type as a `DataTree`."""
@@ -20,6 +23,31 @@ def to_tree(fit: Fit) -> xr.DataTree:
     tree = xr.DataTree.from_dict({group: fit[group] for group in fit.groups()})
     tree.attrs.update(fit.attrs)
     return tree
+
+
+def draws_of(tree: xr.DataTree) -> xr.Dataset:
+    """The posterior, or the draws of `bz.simulate`, which `is_prior` tells apart."""
+    if "posterior" in tree.children:
+        return tree["posterior"].to_dataset()
+    if "prior" in tree.children and is_prior(prior := tree["prior"].to_dataset()):
+        return prior
+    # PyMC's own prior draws ignore the order of cutpoints, and a Dirichlet process's hold the data.
+    raise ValueError("This result has no posterior. Pass what bz.sample or bz.simulate returns.")
+
+
+def is_prior(draws: xr.Dataset) -> bool:
+    """Whether these draws, or predictions marked like them, came from `bz.simulate`."""
+    return bool(draws.attrs.get("distribution") == "prior")
+
+
+def require_posterior(fit: Fit, purpose: str) -> xr.Dataset:
+    """The posterior. `purpose` names what has no use for prior draws, in the error."""
+    if is_prior(draws := draws_of(to_tree(fit))):
+        raise ValueError(
+            f"{purpose} needs a fit from bz.sample, and these are prior draws from bz.simulate. "
+            "bz.predict, bz.plot and bz.summary accept those."
+        )
+    return draws
 
 
 def from_tree(tree: xr.DataTree) -> Fit:

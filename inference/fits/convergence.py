@@ -12,7 +12,7 @@ from bayeszoo.models.zoo_model import ZooModel
 
 from ..chains.kernel import Draws
 from ..chains.results import assemble, posterior_names
-from ..chains.stacks import Fit, to_tree
+from ..chains.stacks import Fit, require_posterior, to_tree
 from ..engines.catalogue import ENGINES, current_engine
 from ..engines.prior_conflict import from_attributes
 from ..errors import Finding, SamplingWarning
@@ -73,10 +73,8 @@ def diagnose(fit: Fit, *, model: Any = None) -> Diagnosis:
     >>> [(finding.kind, finding.advice) for finding in bz.diagnose(short)]
     [('ess', 'Raise draws.')]
     """
-    tree = to_tree(fit)
-    attrs = tree["posterior"].attrs
-    engine = engine_class_for(tree, model)
-    posterior = tree["posterior"].to_dataset()
+    posterior = require_posterior(tree := to_tree(fit), "bz.diagnose")
+    attrs, engine = posterior.attrs, engine_class_for(tree, model)
     findings = [*_prior_findings(posterior, model), *_run_findings(attrs), *_divergences(tree)]
     if engine:
         findings += engine.findings(posterior, tree)

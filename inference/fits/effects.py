@@ -12,6 +12,7 @@ from bayeszoo.models.arrays import Array
 
 from ..chains.kernel import Draws
 from ..chains.results import SAMPLE_DIMS, assemble
+from ..chains.stacks import draws_of
 
 EFFECTS = "effects"
 
@@ -29,8 +30,11 @@ def assemble_apart(
 
 
 def with_effects(tree: xr.DataTree) -> xr.Dataset:
-    """The posterior with its effects. If they were thinned, it has the draws that both share."""
-    posterior = tree["posterior"].to_dataset()
+    """The posterior with its effects. If they were thinned, it has the draws that both share.
+
+    For what `bz.simulate` returned, it is the prior's draws.
+    """
+    posterior = draws_of(tree)
     if EFFECTS not in tree.children:
         return posterior
     effects = tree[EFFECTS].to_dataset()

@@ -14,9 +14,10 @@ from bayeszoo.models.saving.digest import differing_parts, digest_of
 from bayeszoo.models.zoo_model import ZooModel
 
 from ..chains.results import SAMPLE_DIMS, constants_of, posterior_names, shape_of
-from ..chains.stacks import Fit, to_tree
+from ..chains.stacks import Fit, draws_of, is_prior, require_posterior, to_tree
 from ..engines.catalogue import ENGINES, engine_for
 from ..engines.engine import Engine
+from ..engines.prior_engines import PRIOR_ENGINES
 from .effects import with_effects
 
 _ATTRIBUTE = "model_digest"
@@ -40,17 +41,27 @@ def engine_class_for(fit: xr.DataTree, model: Any = None) -> type[Engine[Any]] |
 
     A fit of another model is refused.
     """
+    draws = draws_of(fit)
+    engines = PRIOR_ENGINES if is_prior(draws) else ENGINES
     if isinstance(model, ZooModel):
         require_own_fit(model, fit)
-        return ENGINES[model.spec.family]
-    return ENGINES.get(fit["posterior"].attrs.get("family", ""))
+        return engines[model.spec.family]
+    return engines.get(draws.attrs.get("family", ""))
 
 
-def engine_and_posterior(model: pm.Model, fit: Fit, purpose: str) -> tuple[Engine[Any], xr.Dataset]:
-    """The model's engine and the fit's draws. It raises if the fit is of another model."""
+def engine_and_posterior(
+    model: pm.Model, fit: Fit, purpose: str, *, prior: bool = True
+) -> tuple[Engine[Any], xr.Dataset]:
+    """The model's engine and the fit's draws. It raises if the fit is of another model.
+
+    `prior` says whether the draws of `bz.simulate` will do. Their engine never reads the response.
+    """
     engine, tree = engine_for(model, purpose), to_tree(fit)
+    if not prior:
+        require_posterior(tree, purpose)
     require_own_fit(model, tree)
-    posterior = with_effects(tree)
+    if is_prior(posterior := with_effects(tree)):
+        engine = PRIOR_ENGINES[model.spec.family](model.spec)
     _require_same_layout(model, posterior)
     for name in engine.needs or posterior_names(model):
         if name not in posterior:
@@ -64,7 +75,7 @@ def require_own_fit(model: ZooModel, tree: xr.DataTree) -> None:
     A fit that records no digest, such as one from `pm.sample`, is known by the data that it holds.
     The spec of a changed model no longer describes it, so there only the family is compared.
     """
-    posterior = tree["posterior"].to_dataset()
+    posterior = draws_of(tree)
     family = posterior.attrs.get("family", model.spec.family)
     if family != model.spec.family:
         raise ValueError(f"This fit is of a {family} model, not of {model.spec.family}.")

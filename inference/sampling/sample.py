@@ -127,7 +127,7 @@ def sample(
     0.7
     """
     cores = min(chains, os.cpu_count() or 1) if cores is None else cores
-    seed = _resolve_seed(random_seed)
+    seed = resolve_seed(random_seed)
     run = Run(draws, tune, thin, chains, cores, seed, progressbar, executor, thin_effects)
     _check_request(model, method, run)
     wanted = wanted_groups(model, idata_kwargs or {}, draws * chains)
@@ -244,7 +244,7 @@ def _announced(method: str, run: Run) -> str:
     return method
 
 
-def _resolve_seed(random_seed: Any) -> int:
+def resolve_seed(random_seed: Any) -> int:
     """A seed that repeats the run, as an integer that netCDF can hold."""
     if isinstance(random_seed, Integral) and 0 <= int(random_seed) < 2**63:
         return int(random_seed)

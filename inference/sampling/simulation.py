@@ -59,7 +59,7 @@ class Joint:
             pt.isnan(model.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs)).any()
             for rv in transformed
         ]
-        draw = _compile([], [model[name] for name in names] + is_outside, rng)
+        draw = in_numpy([], [model[name] for name in names] + is_outside, rng)
         columns = [np.array(column) for column in zip(*(draw() for _ in range(count)), strict=True)]
         for rv, outside in zip(transformed, columns[len(names) :], strict=True):
             if outside.mean() > 0.02:
@@ -73,7 +73,7 @@ class Joint:
         """A function from values of the free variables to new data."""
         inputs = {rv: rv.type() for rv in self.model.free_RVs}
         outputs = graph_replace(list(self.model.observed_RVs), inputs, strict=False)
-        draw = _compile(list(inputs.values()), outputs, rng)
+        draw = in_numpy(list(inputs.values()), outputs, rng)
         return lambda values: dict(
             zip(self.observed, draw(*(values[name] for name in self.free)), strict=True)
         )
@@ -122,10 +122,10 @@ class Joint:
         terms = conditional_logp(inputs, warn_rvs=False)
         total = sum(terms[inputs[rv]].sum() for rv in model.observed_RVs)
         named = replace_rvs_by_values(model.deterministics, rvs_to_values=inputs)
-        return _compile(list(inputs.values()), [*named, total], None)
+        return in_numpy(list(inputs.values()), [*named, total], None)
 
 
-def _compile(inputs: list[Any], outputs: list[Any], rng: Generator | None) -> Any:
+def in_numpy(inputs: list[Any], outputs: list[Any], rng: Generator | None) -> Any:
     """A function of NumPy arrays that evaluates the graph in Python, without Numba or C."""
     seed = None if rng is None else int(rng.integers(2**63))
     options = {"on_unused_input": "ignore", "allow_input_downcast": True}

@@ -1,10 +1,11 @@
 """Blocks of rows that are small enough to score under every draw at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+import numpy as np
 import xarray as xr
 
-from bayeszoo.models.regression.row_blocks import row_blocks
+from bayeszoo.models.arrays import Array
 
 _MOST_VALUES = 2_000_000
 
@@ -15,4 +16,14 @@ def sample_count(posterior: xr.Dataset) -> int:
 
 def blocks(rows: int, values_a_row: int) -> Iterator[slice]:
     """Consecutive slices of the rows, where the work on each row takes so many values."""
-    return row_blocks(rows, max(1, _MOST_VALUES // max(1, values_a_row)))
+    size = max(1, _MOST_VALUES // max(1, values_a_row))
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def in_blocks(
+    evaluate: Callable[[slice, slice], Array], samples: int, rows: int, width: int
+) -> Iterator[Array]:
+    """(sample, row) blocks of `evaluate(samples, rows)`, which needs `width` values for each."""
+    for part in blocks(rows, samples):
+        size = (part.stop - part.start) * width
+        yield np.vstack([evaluate(which, part) for which in blocks(samples, size)])

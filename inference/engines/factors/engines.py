@@ -20,6 +20,7 @@ from ..engine import Engine
 from ..mixtures.draws import pooled_arrays
 from ..mixtures.relabelling import permuted
 from ..prior_conflict import pooled_draws
+from . import pointwise
 from .alignment import orders_and_signs, rotations
 from .gibbs import FactorGibbs
 from .ica_gibbs import ICAGibbs
@@ -71,6 +72,13 @@ class FactorEngine(Engine[FactorSpec]):
         scores += rng.standard_normal(scores.shape) @ np.linalg.cholesky(cov).mT
         coords = {"obs": labels, "factor": np.arange(self.spec.count)}
         return predictions(posterior, coords, scores=scores)
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        """The density of each row, with its scores integrated out."""
+        return pointwise.gaussian_log_likelihood(self.spec, posterior)
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        return pointwise.gaussian_rows(self.spec, posterior, rng)
 
     @classmethod
     def relabelled(cls, draws: xr.Dataset, unit: Array | None = None) -> xr.Dataset:
@@ -142,6 +150,12 @@ class ICAEngine(Engine[ICASpec]):
         scores = _projected(rows, *arrays_of(self.stored(posterior), "mu", "unmixing"))
         coords = {"obs": labels, "source": np.arange(self.spec.count)}
         return predictions(posterior, coords, scores=scores)
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        return pointwise.ica_log_likelihood(self.spec, posterior)
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        return pointwise.ica_rows(self.spec, posterior, rng)
 
     @classmethod
     def relabelled(cls, draws: xr.Dataset, unit: Array | None = None) -> xr.Dataset:

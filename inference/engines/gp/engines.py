@@ -1,7 +1,7 @@
 """Picks the solver and the sampler for a Gaussian process, and predicts from its fit."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -18,7 +18,9 @@ from ...chains.kernel import Kernel, Trace
 from ...chains.results import SAMPLE_DIMS, predictions
 from ...errors import Finding
 from ..engine import Build, Engine
-from . import adequacy, conflict, laplace
+from ..mixtures.draws import pooled_arrays
+from ..pointwise import blocks
+from . import adequacy, conflict, laplace, leave_one_out
 from .classification import ClassificationKernel
 from .conditioning import Query
 from .density import LEAST_EFFICIENCY, MarginalDensity
@@ -74,6 +76,19 @@ class _GPEngine(Engine[S]):
     ) -> xr.Dataset:
         return self.predict(posterior, X, rng, **options | {"joint": False})
 
+    def _latent(self, posterior: xr.Dataset) -> Iterator[tuple[slice, Array]]:
+        """Each block of the model's rows and its (sample, row) f, where the draws determine it."""
+        hyper, X = self.hyperparameters, self.spec.table.X
+        values = hyper.from_posterior(posterior)
+        (latent,) = pooled_arrays(posterior, "coefficients" if hyper.process.box else "f")
+        if not hyper.process.box:
+            yield from ((part, latent[:, part]) for part in blocks(len(X), len(values)))
+            return
+        basis = HilbertBasis(hyper)
+        weights = latent * np.array([basis.scales(draw) for draw in values])
+        for part in blocks(len(X), max(weights.shape)):
+            yield part, hyper.mean(values)[:, None] + weights @ basis.functions(X[part]).T
+
     @classmethod
     def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:
         """PyMC's whitened copy of f says nothing more than f does."""
@@ -118,6 +133,23 @@ class GPRegressionEngine(_GPEngine[GPRegressionSpec]):
             return "independence_mh"
         return "gibbs"
 
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        """log p(y[i] | the other rows, θ), which is the same in every draw if θ is fixed."""
+        hyper = self.hyperparameters
+        values = hyper.from_posterior(posterior)
+        if isinstance(solver := self._density.solver, HilbertSolver):
+            return leave_one_out.hilbert_scores(solver, values)
+        return leave_one_out.exact_scores(hyper, values)
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        """Fresh noise about f. Where the draws lack f, it is drawn given the data."""
+        hyper = self.hyperparameters
+        values = hyper.from_posterior(posterior)
+        if not self.spec.is_conjugate:
+            return self._predict(posterior, values, Query(self.spec.table.X, rng, True, False))["y"]
+        f = np.hstack([f for _, f in self._latent(posterior)])
+        return rng.normal(f, np.sqrt(hyper.noise(values))[:, None])
+
     def _log_likelihoods(self, values: Array) -> Array:
         return self._density.log_likelihoods(values)
 
@@ -152,6 +184,14 @@ class GPClassificationEngine(_GPEngine[GPClassificationSpec]):
 
     def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
         return ClassificationKernel(self._solver(keeps_functions=True), rng)
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        """It is conditional on f."""
+        for part, f in self._latent(posterior):
+            yield special.log_expit((2 * self.spec.table.y[part] - 1) * f)
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        return np.hstack([rng.binomial(1, special.expit(f)) for _, f in self._latent(posterior)])
 
     def _log_likelihoods(self, values: Array) -> Array:
         solver = self._solver()

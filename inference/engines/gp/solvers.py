@@ -153,7 +153,7 @@ class HilbertSolver(Solver):
             self.projections += sides[rows].T @ scaled
         self.squares, self.log_spread = np.square(sides).sum(axis=0), np.log(spread).sum()
 
-    def _statistics(self, values: Array, noise: float) -> tuple[Array, Array, float]:
+    def statistics(self, values: Array, noise: float) -> tuple[Array, Array, float]:
         """The scales in units of the noise sd, Φᵀz and zᵀz, for the standardised residuals z."""
         offset, sd = self.average - self.hyper.mean(values), np.sqrt(noise)
         projection = (self.projections[0] + offset * self.projections[1]) / sd
@@ -162,12 +162,12 @@ class HilbertSolver(Solver):
 
     def weight_posterior(self, values: Array, noise: float) -> WeightPosterior:
         """The posterior of the coefficients."""
-        scales, projection, _ = self._statistics(values, noise)
+        scales, projection, _ = self.statistics(values, noise)
         scales[scales**2 * np.diag(self.gram) < 1e-40] = 0.0  # Subnormal numbers are slow.
         return WeightPosterior(self.gram * np.outer(scales, scales), scales * projection)
 
     def log_likelihood(self, values: Array, noise: float) -> float:
-        scales, projection, squares = self._statistics(values, noise)
+        scales, projection, squares = self.statistics(values, noise)
         log_det = self.log_spread + len(self.X) * np.log(2 * np.pi * noise)
         return float(log_evidence_ratio(self.gram, projection, scales) - (squares + log_det) / 2)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from numpy.random import Generator
+from scipy import special
 
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.limits import require_room
@@ -17,6 +18,7 @@ from ...compiled import jit
 from ...errors import Finding
 from ...numerics.small import copy_into
 from ..engine import Engine
+from ..pointwise import blocks
 from .draws import MixtureDraws
 from .engines import without_auxiliary
 from .gaussian.clusters import GaussianClusters
@@ -61,6 +63,13 @@ def _fill_shared(clusters: GaussianClusters, out: Array, rng: Generator) -> Arra
     return out
 
 
+def _mixture(posterior: xr.Dataset) -> MixtureDraws:
+    """The classes as components. A shared `cov` has only one."""
+    cov = posterior["cov"]
+    cov = cov if "class" in cov.dims else cov.expand_dims("shared")
+    return MixtureDraws.of(posterior.assign(cov=cov))
+
+
 class DiscriminantEngine(Engine[DiscriminantSpec]):
     needs = ("weights", "mu", "cov")
 
@@ -73,12 +82,36 @@ class DiscriminantEngine(Engine[DiscriminantSpec]):
         # The log density of each row is held beside its probabilities.
         size = float(np.prod(shape[:3])) * (shape[3] + 1)
         require_room(size, "These predictions", "Pass fewer rows or draws.")
-        cov = posterior["cov"]
-        cov = cov if "class" in cov.dims else cov.expand_dims("shared")
-        mixture = MixtureDraws.of(posterior.assign(cov=cov))
-        probability = mixture.evaluate(rows, membership=True)[1].reshape(shape)
+        probability = _mixture(posterior).evaluate(rows, membership=True)[1].reshape(shape)
         coords = {"obs": labels, "class": list(self.spec.table.classes)}
         return predictions(posterior, coords, probability=probability)
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        """log p(class | x), as for any other classifier, and not the density of both."""
+        for part, logs in self._log_joints(posterior):
+            y = self.spec.table.y[part]
+            yield special.log_softmax(logs, axis=-1)[:, np.arange(len(y)), y]
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        """New classes for the same x."""
+        joints = (logs for _, logs in self._log_joints(posterior))
+        return np.hstack([(logs + rng.gumbel(size=logs.shape)).argmax(-1) for logs in joints])
+
+    def _log_joints(self, posterior: xr.Dataset) -> Iterator[tuple[slice, Array]]:
+        """Each block of rows, and log p(x, class) as (sample, row, class).
+
+        Each class is evaluated alone, since its share of the whole mixture can underflow.
+        """
+        X, whole = self.spec.table.X, _mixture(posterior)
+        classes = [
+            MixtureDraws(
+                whole.weights.take([c], axis=1),
+                {name: v.take([c], axis=1, mode="clip") for name, v in whole.variables.items()},
+            )
+            for c in range(whole.weights.shape[1])
+        ]
+        for part in blocks(len(X), whole.weights.size):
+            yield part, np.stack([each.evaluate(X[part])[0] for each in classes], axis=-1)
 
     def prior_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
         table = self.spec.table

@@ -15,6 +15,7 @@ from ...chains.kernel import Trace
 from ...chains.results import arrays_of
 from ...compiled import jit
 from ...numerics.tiling import as_tiles
+from ..pointwise import blocks
 from .catalogue import kind_of
 from .labels import TileOdds
 from .protocol import Likelihood
@@ -63,6 +64,19 @@ class ComponentDraws(ABC):
         for which in batches(len(self.weights), sum(v[0].size for v in self.variables.values())):
             yield which, self.likelihood.parameters(self[which].variables)
 
+    def rows_from(self, labels: Array, rng: Generator) -> Array:
+        """(draw, row, feature): a new row from the component that each (draw, row) label names."""
+        each, parts = np.arange(len(labels))[:, None], []
+        size = sum(values[:, 0].size for values in self.variables.values())
+        for part in blocks(labels.shape[1], size):
+            chosen = {name: v[each, labels[:, part]] for name, v in self.variables.items()}
+            parts.append(self.likelihood.draw_rows(chosen, rng))
+        return np.concatenate(parts, axis=1)
+
+    @abstractmethod
+    def fresh_labels(self, rows: int, rng: Generator) -> Array:
+        """(draw, row) labels from the weights alone, without regard to any data."""
+
     @abstractmethod
     def evaluate(self, rows: Array, *, membership: bool = False) -> tuple[Array, Array]:
         """The log density as (draw, row), and membership as (draw, row, component) if wanted."""
@@ -89,6 +103,9 @@ class MixtureDraws(ComponentDraws):
     @classmethod
     def of(cls, draws: xr.Dataset) -> Self:
         return cls(pooled_arrays(draws, "weights")[0], pooled_components(draws))
+
+    def fresh_labels(self, rows: int, rng: Generator) -> Array:
+        return np.array([rng.choice(len(w), rows, p=w / w.sum()) for w in self.weights])
 
     def evaluate(self, rows: Array, *, membership: bool = False) -> tuple[Array, Array]:
         draws, count = self.weights.shape

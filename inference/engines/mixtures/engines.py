@@ -19,6 +19,7 @@ from ...chains.kernel import Kernel, Trace
 from ...chains.results import SAMPLE_DIMS, arrays_of, predictions
 from ...errors import Finding
 from ..engine import Build, Engine
+from ..pointwise import blocks, sample_count
 from .blocked import BlockedGibbs
 from .catalogue import kind_of
 from .collapsed import CollapsedGibbs
@@ -50,6 +51,11 @@ class MixtureEngine(Engine[S]):
     @abstractmethod
     def mixture(self, posterior: xr.Dataset) -> ComponentDraws:
         """The draws, in the form that gives the densities and labels of the model's rows."""
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        """Every row gets a fresh label, and so a sequence a fresh path. No cell is missing."""
+        mixture = self.mixture(posterior)
+        return mixture.rows_from(mixture.fresh_labels(len(self.spec.table.X), rng), rng)
 
     @classmethod
     def shares(cls, draws: xr.Dataset) -> Array:
@@ -121,6 +127,11 @@ class FiniteMixtureEngine(MixtureEngine[MixtureSpec]):
         rows, labels = self.spec.table.rows_to_predict(X)
         mixture = self.mixture(self.numbered(posterior) if membership else posterior)
         return density_predictions(posterior, mixture, rows, {"obs": labels}, membership)
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        """The density of each row, with its label summed out."""
+        X, mixture = self.spec.table.X, self.mixture(posterior)
+        return (mixture.evaluate(X[part])[0] for part in blocks(len(X), sample_count(posterior)))
 
     def priors(self) -> Mapping[str, Prior]:
         return {"alpha": self.spec.alpha}

@@ -14,7 +14,7 @@ from bayeszoo.models.mixtures.random_measure import ProcessSpec
 
 from ...chains.kernel import Draws, Kernel, StatelessKernel, Trace
 from ...chains.results import SAMPLE_DIMS, predictions
-from ...errors import Finding
+from ...errors import Finding, SamplingError
 from ..engine import Engine
 
 _GRID, _LEAST_ROWS = 101, 10
@@ -73,6 +73,18 @@ class ProcessEngine(Engine[ProcessSpec]):
         return predictions(posterior, {"obs": labels}, cdf=cdf, y=y).assign_coords(
             value=("obs", rows[:, 0])
         )
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        raise SamplingError(
+            "A dirichlet_process draws discrete distributions, which give a new value no density, "
+            "so it has no score. Use dpmm, which is a Dirichlet process of smooth densities."
+        )
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        if self.spec.table is None:
+            return super().replicate(posterior, rng)
+        y = self.predict(posterior, None, rng)["y"].values
+        return y.reshape(-1, y.shape[-1], 1)
 
     def prior_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
         """Where the base's share of G, alpha / (alpha + n), moves G's mean or sd from y's."""

@@ -13,6 +13,7 @@ from bayeszoo.models.structured.forward import LEAST_WEIGHT
 
 from ...compiled import jit
 from ..mixtures.draws import ComponentDraws, pooled_arrays, pooled_components
+from ..pointwise import blocks
 from .emissions import Emissions
 from .filtering import backward_sample, backward_smooth, forward_filter, viterbi
 from .labels import ByContext, Dependence, Labelling
@@ -35,6 +36,20 @@ class StructuredDraws(ComponentDraws):
         if dependence.contexts.max() >= self.weights.shape[1]:
             raise ValueError("These draws have weights for fewer groups or times than the rows do.")
         return dependence
+
+    def fresh_labels(self, rows: int, rng: Generator) -> Array:
+        contexts, follows = self.dependence
+        bounds, each = self.weights.cumsum(axis=-1)[..., :-1], np.arange(len(self.weights))
+        labels, points = np.empty((rows, len(each)), np.intp), rng.random((rows, len(each), 1))
+        # Rows that lie equally far into their sequences are drawn together.
+        steps = np.arange(rows)
+        steps -= np.maximum.accumulate(steps * ~follows[:-1])
+        order = np.argsort(steps, kind="stable")
+        for step, tier in enumerate(np.split(order, np.bincount(steps).cumsum()[:-1])):
+            for t in (tier[part] for part in blocks(len(tier), bounds[:, 0].size)):
+                source = labels[t - 1] if step else contexts[t, None]
+                labels[t] = (bounds[each, source] <= points[t]).sum(axis=-1)
+        return labels.T
 
     def evaluate(self, rows: Array, *, membership: bool = False) -> tuple[Array, Array]:
         """(draw, row) log densities given the rows before, and if wanted the filtered labels."""

@@ -1,6 +1,7 @@
 """What is common to all structured mixtures, and the engines of the HDP and the DDP."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from ...errors import Finding
 from ...numerics.dirichlet import log_dirichlet_draws
 from ..mixtures.engines import PROBES, MixtureEngine, density_predictions, log_densities
 from ..mixtures.prior_checks import weight_findings
+from ..pointwise import blocks, sample_count
 from .autoregressive import AutoregressiveDirichlet
 from .draws import StructuredDraws
 from .gibbs import StructuredGibbs
@@ -94,6 +96,13 @@ class ContextEngine(StructuredEngine[S]):
 
     pooling: ClassVar[str]
     """The argument that makes the weights of different groups or times alike."""
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        """The density of each row given its group's or its time's weights."""
+        X, mixture = self.spec.table.X, self.mixture(posterior)
+        for part in blocks(len(X), sample_count(posterior)):
+            labelling = ByContext(self.spec.contexts[part])
+            yield replace(mixture, labelling=labelling).evaluate(X[part])[0]
 
     def _weight_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
         named, contexts = self.numbered(posterior), self.spec.contexts

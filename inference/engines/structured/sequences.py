@@ -1,6 +1,7 @@
 """The engines of the hidden Markov models, which give a sequence's states and what comes next."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ...chains.kernel import Kernel
 from ...chains.results import SAMPLE_DIMS, arrays_of, predictions
 from ...errors import Finding
 from ..mixtures.prior_checks import transition_findings
+from ..pointwise import blocks
 from .draws import StructuredDraws
 from .engines import S, StructuredEngine
 from .gibbs import StructuredGibbs
@@ -85,6 +87,23 @@ class SequenceEngine(StructuredEngine[S]):
         )
         return result.squeeze("sequence", drop=True) if levels == (0,) else result
 
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        """log p(x[t] | the earlier rows of its sequence). A row with no values has zero."""
+        X, contexts, mixture = self.spec.table.X, self.spec.contexts, self.mixture(posterior)
+        samples, _, states = mixture.weights.shape
+        filtered = np.empty((samples, 1, states))
+        for part, resumes in _pieces(contexts, samples):
+            chain, logs = replace(mixture, labelling=MarkovChain(contexts[part])), []
+            if resumes:
+                transition = mixture.weights[:, :-1]
+                table = MarkovChain.table((filtered @ transition)[:, 0], transition)
+                chain = replace(chain, weights=table)
+            for which in blocks(samples, len(X[part]) * states):
+                log_density, chances = chain[which].evaluate(X[part], membership=True)
+                filtered[which] = chances[:, -1:]
+                logs.append(log_density)
+            yield np.where(np.isnan(X[part]).all(axis=1), 0.0, np.vstack(logs))
+
 
 class MarkovEngine(SequenceEngine[MarkovSpec]):
     has_limit = False
@@ -112,6 +131,16 @@ class InfiniteMarkovEngine(SequenceEngine[InfiniteMarkovSpec]):
         chances = (part.evaluate(self.spec.table.X[some], membership=True)[1] for part in parts)
         shares = np.vstack([np.einsum("dtk->dk", each) / len(some) for each in chances])
         return self.relabelled(draws, shares.reshape(*draws["initial"].shape))
+
+
+def _pieces(contexts: Array, samples: int) -> Iterator[tuple[slice, bool]]:
+    """Blocks of rows, and whether each resumes a sequence. One that does holds no other."""
+    for part in blocks(len(contexts), samples):
+        resumed = int(np.sum(contexts[part] == contexts[part.start - 1])) if part.start else 0
+        if resumed:
+            yield slice(part.start, part.start + resumed), True
+        if part.start + resumed < part.stop:
+            yield slice(part.start + resumed, part.stop), False
 
 
 def _forecast(

@@ -20,6 +20,8 @@ from ...chains.results import predictions
 from ...compiled import jit
 from ...errors import Finding
 from ..engine import Engine
+from ..mixtures.draws import pooled_arrays
+from ..pointwise import blocks
 from .coin import new_rows
 
 
@@ -77,6 +79,18 @@ class BivariateEngine(Engine[BivariateSpec]):
         noise = _correlated(rng.standard_normal((*theta.shape[:2], len(rows), 2)), self.spec.rho)
         coords = {"obs": rows, "feature": list(self.spec.table.coding.features)}
         return predictions(posterior, coords, x=theta[:, :, None] + noise)
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        X, rho, (theta,) = self.spec.table.X, self.spec.rho, pooled_arrays(posterior, "theta")
+        for part in blocks(len(X), theta.size):
+            first, second = np.moveaxis(X[part] - theta[:, None], -1, 0)
+            squares = first**2 + (second - rho * first) ** 2 / (1 - rho**2)
+            yield -squares / 2 - np.log(2 * np.pi * np.sqrt(1 - rho**2))
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        (theta,) = pooled_arrays(posterior, "theta")
+        normals = rng.standard_normal((len(theta), *self.spec.table.X.shape))
+        return np.asarray(theta[:, None] + _correlated(normals, self.spec.rho))
 
     def prior_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
         """Whether the prior, which counts as 1 / prior_sd² rows, outweighs the data.

@@ -19,6 +19,8 @@ from ...chains.kernel import Kernel, StatelessKernel, Trace
 from ...chains.results import predictions
 from ...errors import Finding
 from ..engine import Engine
+from ..mixtures.draws import pooled_arrays
+from ..pointwise import blocks
 from ..prior_conflict import LEAST_PULL, conflict_threshold, contradiction
 
 
@@ -57,6 +59,14 @@ class CoinEngine(Engine[CoinSpec]):
         coords = {"obs": rows, "class": list(self.spec.table.classes)}
         probability = np.stack([1 - theta, theta], axis=-1)
         return predictions(posterior, coords, probability=probability, y=rng.binomial(1, theta))
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        y, theta = self.spec.table.y, pooled_arrays(posterior, "theta")[0][:, None]
+        return (stats.bernoulli.logpmf(y[part], theta) for part in blocks(len(y), len(theta)))
+
+    def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
+        theta = pooled_arrays(posterior, "theta")[0][:, None]
+        return rng.binomial(1, theta, (len(theta), len(self.spec.table.y)))
 
     def prior_findings(self, posterior: xr.Dataset) -> Iterator[Finding]:
         """Whether the data contradict the prior.

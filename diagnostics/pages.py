@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.inference.fits.atomic import write_whole
+from bayeszoo.inference.fits.credible_intervals import interval_probability
 
 from . import figures
 
@@ -53,6 +54,21 @@ def rounded(summary: pd.DataFrame) -> pd.DataFrame:
         return [f"{v:.{int(d) + 3}g}" for v, d in zip(column, digits.clip(0, 14), strict=True)]
 
     return summary.apply(show)
+
+
+def significant(table: pd.DataFrame) -> pd.DataFrame:
+    """A table as text, with three significant digits of each number."""
+
+    def show(value: Any) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.3g}"
+
+    return table.map(show)
+
+
+def interval_name() -> str:
+    return f"{interval_probability():.0%} interval"
 
 
 def render(template: str, **context: Any) -> str:

@@ -1,0 +1,1 @@
+"""Whether a model suits its data: posterior predictive checks."""

@@ -1,0 +1,203 @@
+"""The pictures of the checks. ArviZ draws the densities, rootograms and calibration curves."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from bayeszoo.inference.fits.credible_intervals import interval_bounds, interval_probability
+from bayeszoo.models.arrays import Array
+
+from ..figures import short
+from ..pictures.parts import BLUE, INK
+from . import patterns
+from .column_checks import ColumnChecks
+from .fitted import Residuals
+from .residual_checks import FITTED, ResidualChecks
+from .rows import Covariate
+
+_CURVES, _MOST_COUNT, _MOST_PANELS, _MOST_LAGS = 30, 80, 4, 7
+
+
+class Panel(NamedTuple):
+    """`draw(ax)` draws it, and `caption` says how to read it."""
+
+    draw: Callable[[Any], None]
+    caption: str
+
+
+def response_panels(run: ResidualChecks) -> Iterator[Panel]:
+    """The predictive check that suits the family, and then the residuals."""
+    fitted, table, checks = run.fitted, run.spec.table, {c.name: c for c in run.checks}
+    name, y, new = table.target_name, fitted.y, fitted.replicates
+    if fitted.kind == "classes":
+        for code in fitted.checked_classes[: _MOST_PANELS - 1]:
+            yield _calibration(f"{name} is {table.classes[code]}", y == code, new == code)
+    elif fitted.is_count and y.max() <= _MOST_COUNT:
+        yield Panel(
+            partial(_draw_rootogram, name=name, y=y, replicates=new),
+            f"How often {name} takes each value (black), and how often it does in data simulated "
+            "from the fit (blue). Most black dots should lie on their blue bars.",
+        )
+    else:
+        yield _density(name, y, new)
+    failed = [c for c in map(checks.get, ("curve", "spread")) if c and c.fails]
+    along = run.covariate_of(failed[0]) if failed else run.covariates[FITTED]
+    outcome = checks["curve"].outcome if failed and failed[0].name == "curve" else 0
+    residuals = Residuals(*(values[:, outcome] for values in run.scores))
+    what = "residual"
+    if fitted.kind == "classes":
+        what += f" of {short(str(table.classes[fitted.checked_classes[outcome]]), 24)}"
+    yield Panel(
+        partial(_draw_residuals, along=along, residuals=residuals, what=what, dots=run.normal),
+        f"The residuals against {along.column.name}. Their means in bins (black) should mostly lie "
+        "on the blue bars, which hold the means of simulated data.",
+    )
+    if run.normal is not None:
+        yield Panel(
+            partial(_draw_quantiles, residuals=run.normal),
+            "The sorted quantile residuals (black) should follow the blue band. Ends that curl "
+            "away from it show heavy tails, skew or the wrong spread.",
+        )
+    if "autocorrelation" in checks and checks["autocorrelation"].fails:
+        yield _autocorrelation("the residuals", residuals, run.rows.follows)
+
+
+def column_panels(run: ColumnChecks) -> Iterator[Panel]:
+    """The density of the columns that failed a check, and then of the first others."""
+    names, failed = [c.name for c in run.columns], {c.name: c.column for c in run.checks if c.fails}
+    order = sorted(range(len(names)), key=lambda j: names[j] not in failed.values())
+    for j in order[: _MOST_PANELS - ("autocorrelation" in failed)]:
+        yield _density(names[j], run.data[0, j], run.data[1:, j])
+    if "autocorrelation" in failed:
+        values = run.data[:, names.index(name := str(failed["autocorrelation"]))]
+        yield _autocorrelation(name, Residuals(values[:1], values[1:]), run.follows)
+
+
+def _density(name: str, y: Array, replicates: Array) -> Panel:
+    return Panel(
+        partial(_draw_density, name=name, y=y, replicates=replicates),
+        f"The density of {name} (black), and of {_CURVES} data sets simulated from the fit (blue). "
+        "The black curve should look like one of the blue ones.",
+    )
+
+
+def _calibration(event: str, y: Array, replicates: Array) -> Panel:
+    return Panel(
+        partial(_draw_calibration, event=event, y=y, replicates=replicates),
+        f"How often {event} (black), against the probability that the model gives it. The black "
+        "line should stay near the diagonal, mostly within the blue band.",
+    )
+
+
+def _autocorrelation(name: str, values: Residuals, follows: Array) -> Panel:
+    return Panel(
+        partial(_draw_autocorrelation, name=name, values=values, follows=follows),
+        f"The correlation of {name} between rows that lie a few places apart (black). It should "
+        "lie on the blue bars, which hold that of simulated data.",
+    )
+
+
+def _with_arviz(plot: str, ax: Any, y: Array, replicates: Array, **options: Any) -> None:
+    """Have one of ArviZ's predictive plots draw in our axes."""
+    import arviz_plots
+
+    coords = {"chain": [0], "draw": np.arange(len(replicates))}
+    new = xr.Dataset({"y": (("chain", "draw", "obs"), replicates[None])}, coords)
+    groups = {"observed_data": xr.Dataset({"y": ("obs", y)}), "posterior_predictive": new}
+    targets = {"figure": np.array(ax.figure, object), "plot": np.array(ax, object)}
+    overlay = {"overlay_ppc": ["sample"]} if plot == "plot_ppc_dist" else {}
+    collection = arviz_plots.PlotCollection(
+        new.stack(sample=("chain", "draw")), xr.DataTree(xr.Dataset(targets)), aes=overlay,
+        backend="matplotlib",
+    )  # fmt: skip
+    with warnings.catch_warnings(action="ignore"):  # Its advice on the kind of plot is moot.
+        getattr(arviz_plots, plot)(
+            xr.DataTree.from_dict(groups), plot_collection=collection, **options
+        )
+
+
+def _draw_density(ax: Any, name: str, y: Array, replicates: Array) -> None:
+    low, high = np.nanmin(y), np.nanmax(y)
+    new = replicates[:: len(replicates) // _CURVES][:_CURVES].astype(float)
+    # One far value would stretch the grid of a replicate's density until the rest was lost.
+    new[np.abs(new - (low + high) / 2) > 1.5 * (high - low)] = np.nan
+    styles = {"predictive_dist": {"color": BLUE, "alpha": 0.25}, "observed_dist": {"color": INK}}
+    options = {"kind": "kde", "num_samples": _CURVES, "visuals": styles | {"title": False}}
+    _with_arviz("plot_ppc_dist", ax, y.astype(float), new, **options)
+    ax.set(xlabel=short(name, 40), title="Data against simulated data")
+
+
+def _draw_rootogram(ax: Any, name: str, y: Array, replicates: Array) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    top = int(max(y.max(), min(np.quantile(replicates, 0.999), 2 * _MOST_COUNT)))
+    blue = {"color": BLUE}
+    visuals = {"predictive_markers": blue, "credible_interval": blue, "grid": False}
+    new = replicates[::4].clip(max=top + 1).astype(int)
+    _with_arviz("plot_ppc_rootogram", ax, y.astype(int), new, visuals=visuals)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlim=(-0.7, top + 0.5), xlabel=short(name, 40), title="Rootogram")
+    ax.set_ylabel("rows, on a square-root scale")
+
+
+def _draw_calibration(ax: Any, event: str, y: Array, replicates: Array) -> None:
+    visuals = {"lines": {"color": INK}, "credible_interval": {"color": BLUE}}
+    _with_arviz("plot_ppc_pava", ax, y.astype(int), replicates.astype(int), visuals=visuals)
+    ax.set(xlabel=f"probability that {short(event, 32)}", ylabel="observed share")
+    ax.set_title("Calibration")
+
+
+def _draw_bars(ax: Any, x: Any, observed: Array, replicated: Array) -> None:
+    label = f"{interval_probability():.0%} of simulated data"
+    ax.vlines(x, *interval_bounds(replicated), color=BLUE, alpha=0.45, linewidth=5, label=label)
+    ax.plot(x, observed, "o", color=INK, markersize=4)
+    ax.axhline(0, color="0.7", linewidth=1, zorder=0)
+    ax.legend(fontsize="small")
+
+
+def _draw_residuals(ax: Any, along: Covariate, residuals: Residuals, what: str, dots: Any) -> None:
+    from matplotlib import dates
+
+    (column, x), observed = along, residuals.observed.mean(axis=0)
+    count = int(np.clip(np.sqrt(len(x)) / 1.5, 3, 20)) if along.is_number else len(x)
+    bins = patterns.bins_of(x, count)
+    if dots is not None:
+        ax.plot(column.decode(x), observed, ".", color="0.6", markersize=3, alpha=0.6, zorder=1)
+    middles = column.decode(patterns.bin_means(x, bins))
+    _draw_bars(
+        ax, middles, *(patterns.bin_means(v, bins) for v in (observed, residuals.replicated))
+    )
+    if column.levels is not None:
+        labels = [short(str(level), 12) for level in column.levels]
+        ax.set_xticks(range(len(labels)), labels, rotation=90 * (len(labels) > 5))
+    elif column.is_date:
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    elif x.min() > 0 and x.max() > 100 * x.min() and x.max() > 10 * np.median(x):
+        ax.set_xscale("log")
+    ax.set(xlabel=short(column.name, 40), ylabel=f"{what}, in sds", title="Residuals")
+
+
+def _draw_quantiles(ax: Any, residuals: Residuals) -> None:
+    observed, replicated = (np.sort(values[:200, 0], axis=-1) for values in residuals)
+    normal = special.ndtri((np.arange(observed.shape[1]) + 0.5) / observed.shape[1])
+    label = f"{interval_probability():.0%} of simulated data"
+    ax.fill_between(normal, *interval_bounds(replicated), color=BLUE, alpha=0.3, lw=0, label=label)
+    ax.plot(normal, observed.mean(axis=0), ".", color=INK, markersize=3)
+    ax.legend(fontsize="small")
+    ax.set(xlabel="normal quantile", ylabel="quantile residual", title="Shape of the residuals")
+
+
+def _draw_autocorrelation(ax: Any, name: str, values: Residuals, follows: Array) -> None:
+    longest = np.diff(np.flatnonzero(np.r_[True, ~follows, True])).max()
+    lags = range(1, min(_MOST_LAGS + 1, longest))
+    observed, replicated = (
+        np.stack([patterns.autocorrelation(each[:200], follows, lag) for lag in lags], axis=-1)
+        for each in values
+    )
+    _draw_bars(ax, lags, observed.mean(axis=0), replicated)
+    ax.set(xlabel="rows apart", ylabel=f"correlation of {short(name, 24)}", title="Autocorrelation")

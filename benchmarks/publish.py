@@ -22,7 +22,7 @@ def markdown(heads: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (heads, rule, *rows))
 
 
-def speed_table(workloads: dict, results: dict, has_targets: bool = True) -> str:
+def speed_table(workloads: dict, results: dict) -> str:
     rows = []
     for name, workload in workloads.items():
         for key, entry in {name: workload, **workload.variants}.items():
@@ -30,14 +30,9 @@ def speed_table(workloads: dict, results: dict, has_targets: bool = True) -> str
                 ratio = (
                     f"{rounded(row['ratio'], 2)}×" if row["verdict"] == "agree" else "not quoted"
                 )
-                targets = ", ".join(f"{t:,g}×" for t in (entry.must_reach, entry.aim) if t)
                 peer = f"{row['peer']}: {rounded(row['peers'][row['peer']])}"
-                rows.append(
-                    [entry.title, rounded(row["ours"]), peer, ratio, targets, row["verdict"]]
-                )
-    heads = ["Workload", "bayeszoo, ESS/s", "Best peer, ESS/s", "Ratio", "Floor, aim", "Posteriors"]
-    if not has_targets:
-        heads, *rows = ([*cells[:4], cells[5]] for cells in (heads, *rows))
+                rows.append([entry.title, rounded(row["ours"]), peer, ratio, row["verdict"]])
+    heads = ["Workload", "bayeszoo, ESS/s", "Best peer, ESS/s", "Ratio", "Posteriors"]
     return markdown(heads, rows)
 
 
@@ -59,7 +54,8 @@ def resource_table(results: dict) -> str:
         ]
         for name, row in results.items()
     ]
-    return markdown(["Workload", "Seconds", "At 10×", "MB", "At 10×", "2 cores against 1"], rows)
+    heads = ["Workload", "Seconds", "Seconds at 10×", "MB", "MB at 10×", "Gain from 2 cores"]
+    return markdown(heads, rows)
 
 
 def waiting_table(results: dict) -> str:
@@ -151,7 +147,6 @@ def publish(results: dict) -> None:
     tables["peers"] = peer_table(results["speed"])
     tables["resources"] = resource_table(results["resources"])
     tables["waiting"] = waiting_table(results["waiting"])
-    tables["multilevel"] = speed_table(TABLES["multilevel"], results["speed"], has_targets=False)
     tables["whole-wait"] = whole_wait_table(results["whole-wait"])
     tables["large-multilevel"] = large_multilevel_table(results["large-multilevel"])
     tables["lme4"] = lme4_table(results["lme4"])

@@ -1,0 +1,1 @@
+"""What a fit says of one predictor, on the scale of the response."""

@@ -27,3 +27,10 @@ def in_blocks(
     for part in blocks(rows, samples):
         size = (part.stop - part.start) * width
         yield np.vstack([evaluate(which, part) for which in blocks(samples, size)])
+
+
+def effective_draws(log_likelihood: Array) -> Array:
+    """(row,): how many equal terms the mean of a (sample, row) likelihood is worth."""
+    with np.errstate(invalid="ignore"):
+        terms = np.exp(log_likelihood - log_likelihood.max(axis=0))
+    return np.nan_to_num(terms.sum(axis=0) ** 2 / np.einsum("sr,sr->r", terms, terms))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 from numpy.random import Generator
-from scipy import special
+from scipy import special, stats
 
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.gp.classification import GPClassificationSpec
@@ -51,6 +51,10 @@ class _GPEngine(Engine[S]):
     def _predict(self, posterior: xr.Dataset, values: Array, query: Query) -> Trace:
         """The predictions by name, as (draw, row, ...)."""
 
+    @abstractmethod
+    def _log_predictive(self, y: Array, values: Array, predicted: Trace) -> Array:
+        """The (draw, row) log density of new responses, from predictions with f's moments."""
+
     def prior_findings(self, posterior: xr.Dataset) -> Iterable[Finding]:
         return conflict.prior_findings(self.hyperparameters, posterior, self._log_likelihoods)
 
@@ -75,6 +79,14 @@ class _GPEngine(Engine[S]):
         self, posterior: xr.Dataset, X: Any, rng: Generator, **options: Any
     ) -> xr.Dataset:
         return self.predict(posterior, X, rng, **options | {"joint": False})
+
+    def held_out(
+        self, posterior: xr.Dataset, whole: S, rows: Array, rng: Generator
+    ) -> Iterator[Array]:
+        values = self.hyperparameters.from_posterior(posterior)
+        for part in (rows[each] for each in blocks(len(rows), len(values))):
+            found = self._predict(posterior, values, Query(whole.table.X[part], rng, False, True))
+            yield self._log_predictive(whole.table.y[part], values, found)
 
     def _latent(self, posterior: xr.Dataset) -> Iterator[tuple[slice, Array]]:
         """Each block of the model's rows and its (sample, row) f, where the draws determine it."""
@@ -150,6 +162,10 @@ class GPRegressionEngine(_GPEngine[GPRegressionSpec]):
         f = np.hstack([f for _, f in self._latent(posterior)])
         return rng.normal(f, np.sqrt(hyper.noise(values))[:, None])
 
+    def _log_predictive(self, y: Array, values: Array, predicted: Trace) -> Array:
+        variance = predicted["f_sd"] ** 2 + self.hyperparameters.noise(values)[:, None]
+        return np.asarray(stats.norm.logpdf(y, predicted["f_mean"], np.sqrt(variance)))
+
     def _log_likelihoods(self, values: Array) -> Array:
         return self._density.log_likelihoods(values)
 
@@ -192,6 +208,9 @@ class GPClassificationEngine(_GPEngine[GPClassificationSpec]):
 
     def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
         return np.hstack([rng.binomial(1, special.expit(f)) for _, f in self._latent(posterior)])
+
+    def _log_predictive(self, y: Array, values: Array, predicted: Trace) -> Array:
+        return np.asarray(special.log_expit((2 * y - 1) * predicted["f"]))
 
     def _log_likelihoods(self, values: Array) -> Array:
         solver = self._solver()

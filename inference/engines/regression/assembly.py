@@ -68,23 +68,25 @@ class RegressionState(NamedTuple):
     local: Array
 
 
+def family_of(spec: Regression, rows: slice | Array) -> Family:
+    """The family of some of the model's own rows, with their response and weights."""
+    weights = spec.predictor.weights
+    known = spec.likelihood.known | ({} if weights is None else {"weights": weights})
+    known = {key: v[rows] if isinstance(v, np.ndarray) else v for key, v in known.items()}
+    kind: type[Family] = PARTS[spec.likelihood.kind]
+    return kind.of(spec.table.with_target(spec.table.y[rows]), **known)
+
+
 class Assembly:
     """The parts of one model. Its coefficients are those of all the terms, side by side."""
 
     def __init__(self, spec: Regression) -> None:
         self.spec, self.scales = spec, Scales(spec)
         self.terms: list[Term] = [PARTS[term.kind](term, spec) for term in spec.terms]
-        self.family: Family = self.family_of(slice(None))
+        self.family: Family = family_of(spec, slice(None))
         self.prior: CoefficientPrior = PARTS[spec.coefficient_prior.kind]()
         assert isinstance(self.terms[0], FixedTerm)
         self.fixed, self.outcomes = self.terms[0], spec.predictor.intercept.centre.size
-
-    def family_of(self, rows: slice | Array) -> Any:
-        """The family of some of the model's own rows, with their response and weights."""
-        spec, weights = self.spec, self.spec.predictor.weights
-        known = spec.likelihood.known | ({} if weights is None else {"weights": weights})
-        known = {key: v[rows] if isinstance(v, np.ndarray) else v for key, v in known.items()}
-        return PARTS[spec.likelihood.kind].of(spec.table.with_target(spec.table.y[rows]), **known)
 
     def family_at(self, rows: int, known: Mapping[str, Array]) -> Any:
         """The family of so many new rows, which serves for their `mean` and `draw` alone."""
@@ -150,7 +152,7 @@ class Assembly:
     def _families(self) -> list[tuple[slice, Family]]:
         rows = len(self.spec.table.y)
         parts = row_blocks(rows, -(-rows // -(-rows // _MOST_ROWS_A_BLOCK)))
-        return [(part, self.family_of(part)) for part in parts]
+        return [(part, family_of(self.spec, part)) for part in parts]
 
     def blocks(self) -> Iterator[Likelihood]:
         """The likelihood as a product over runs of rows. A large design is made afresh for each."""

@@ -14,13 +14,13 @@ from bayeszoo.models.regression.linear import LinearSpec
 from bayeszoo.models.regression.logistic import LogisticSpec
 from bayeszoo.models.regression.spec import Regression
 
-from ...chains.kernel import Kernel
+from ...chains.kernel import Kernel, Trace
 from ...chains.results import predictions, require_room_to_predict
 from ...errors import Finding
 from ...general.density import Density
 from ..engine import Build, Engine
 from ..pointwise import blocks, sample_count
-from .assembly import Assembly
+from .assembly import Assembly, family_of
 from .density import RegressionDensity
 from .families.categorical import CategoricalFamily
 from .families.gaussian import GaussianFamily
@@ -100,24 +100,31 @@ class RegressionEngine(Engine[Regression]):
 
     def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
         """It is conditional on the groups' effects, and multiplied by the rows' weights."""
-        for part, _, arguments in self._own_rows(posterior, rng):
-            yield self.assembly.family_of(part).pointwise(*arguments)
+        return self.held_out(posterior, self.spec, np.arange(len(self.spec.table.y)), rng)
+
+    def held_out(
+        self, posterior: xr.Dataset, whole: Regression, rows: Array, rng: Generator
+    ) -> Iterator[Array]:
+        draws = stacked(posterior)
+        for part in self._blocks(posterior, len(rows)):
+            yield self._score(draws, whole, rows[part], rng)
+
+    def _score(self, draws: Trace, whole: Regression, rows: Array, rng: Generator) -> Array:
+        response = self.response(whole.table.X[rows], whole.table.rows[rows], rng)
+        return family_of(whole, rows).pointwise(*response.arguments(draws))
 
     def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
         """The groups keep their effects. Each row is drawn once, whatever its weight."""
-        rows = self._own_rows(posterior, rng)
-        return np.hstack([response.family.draw(rng, *arguments) for _, response, arguments in rows])
-
-    def _own_rows(
-        self, posterior: xr.Dataset, rng: Generator
-    ) -> Iterator[tuple[slice, Response, tuple[Array, Array]]]:
-        """Each block of the model's rows, with its response and its family's arguments."""
-        table, draws = self.spec.table, stacked(posterior)
-        classes = len(table.classes) if self.spec.task == "classification" else 1
-        width = sample_count(posterior) * classes + self.spec.predictor.design.shape[1]
-        for part in blocks(len(table.y), width):
+        table, draws, parts = self.spec.table, stacked(posterior), []
+        for part in self._blocks(posterior, len(table.y)):
             response = self.response(table.X[part], table.rows[part], rng)
-            yield part, response, response.arguments(draws)
+            parts.append(response.family.draw(rng, *response.arguments(draws)))
+        return np.hstack(parts)
+
+    def _blocks(self, posterior: xr.Dataset, rows: int) -> Iterator[slice]:
+        spec = self.spec
+        classes = len(spec.table.classes) if spec.task == "classification" else 1
+        return blocks(rows, sample_count(posterior) * classes + spec.predictor.design.shape[1])
 
     def _predict_at(
         self, posterior: xr.Dataset, response: Response, labels: Array, rng: Generator

@@ -1,17 +1,20 @@
 """The engine of `glm`, which adds group terms and smooths to what any regression has."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from numpy.random import Generator
 
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.regression.glm.spec import GLMSpec
+from bayeszoo.models.regression.spec import Regression
 
-from ...chains.kernel import Kernel
+from ...chains.kernel import Kernel, Trace
 from ...errors import Finding
+from ..pointwise import effective_draws
 from .assembly import Assembly
 from .engine import RegressionEngine
 from .glm_checks import glm_findings
@@ -21,6 +24,8 @@ from .multilevel.layout import Layout, fixed_part
 from .multilevel.prediction import VaryingPart
 from .multilevel.starts import multilevel_kernel
 from .response import Response
+
+_ENOUGH_DRAWS, _MORE_EFFECTS = 400, 32
 
 
 class GLMEngine(RegressionEngine):
@@ -53,6 +58,21 @@ class GLMEngine(RegressionEngine):
             )
         rows, labels = self.spec.rows_to_predict(X, groups)
         return self._predict_at(posterior, self.response(rows, labels, rng, groups), labels, rng)
+
+    def _score(self, draws: Trace, whole: Regression, rows: Array, rng: Generator) -> Array:
+        """A new group's effect is drawn from its population.
+
+        Where groups differ far more than their rows do, few such draws come near a row. Its
+        likelihood is then averaged over several effects for each draw.
+        """
+        score, X = super()._score, whole.table.X[rows]
+        logs, is_new = score(draws, whole, rows, rng), np.zeros(len(rows), bool)
+        for group in self.spec.groups if whole is not self.spec else ():
+            is_new |= group.codes_at(X) >= len(group.levels)
+        if is_new.any() and (is_rough := is_new & (effective_draws(logs) < _ENOUGH_DRAWS)).any():
+            more = (score(draws, whole, rows[is_rough], rng) for _ in range(_MORE_EFFECTS))
+            logs[:, is_rough] = reduce(np.logaddexp, more) - np.log(_MORE_EFFECTS)
+        return logs
 
     @classmethod
     def identified(cls, draws: xr.Dataset, fit: xr.DataTree) -> xr.Dataset:

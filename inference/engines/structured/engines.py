@@ -55,7 +55,8 @@ class StructuredEngine(MixtureEngine[S]):
 
     @classmethod
     def _expected_rows(cls, draws: xr.Dataset, fit: xr.DataTree) -> Array:
-        sizes = np.bincount(np.asarray(fit["constant_data/context"]))
+        levels = draws.sizes.get("group", draws.sizes.get("time", 0))
+        sizes = np.bincount(np.asarray(fit["constant_data/context"]), minlength=levels)
         return np.asarray(sizes.sum() * cls.shares(draws, sizes))
 
     @classmethod

@@ -33,7 +33,7 @@ from ..mixtures.protocol import ConjugateClusters
 from .dirichlet_rows import DirichletRows, TableUrn
 from .emissions import Emissions, impute
 from .filtering import backward_sample, forward_filter
-from .labels import Labelling
+from .labels import Labelling, MarkovChain
 from .weights import WeightPrior, Weights
 
 _STARTING_CLUSTERS = (3, 10)
@@ -93,7 +93,9 @@ class StructuredGibbs(Kernel[State]):
         self.learns_shared = "gamma" in spec.hyperpriors
         order, dependence = labelling.order(rng), labelling.dependence(spec.count)
         self.dependence = dependence._replace(contexts=dependence.contexts[order])
-        self.shape = (int(dependence.contexts.max()) + 1, spec.count)
+        # A group or a time may have no rows, as in a fold of cross-validation.
+        is_chain = isinstance(labelling, MarkovChain)
+        self.shape = (spec.count + 1 if is_chain else len(spec.levels), spec.count)
         self.clusters = clusters_of(spec.components)
         self.rows, self.is_missing = self.clusters.rows[order], np.isnan(spec.table.X[order])
         work = spec.count * (len(order) + 10 * self.shape[0]) * self.rows.shape[1]

@@ -108,7 +108,7 @@ def with_priors(
         named.append(Group(rest, make_prior("Normal", sds.shape, mu=0.0, sigma=sds), True))
     slopes = Slopes.of(columns.features, named, mixing)
     spec = assembled(table, name, link, roles, predictor, slopes, parameters, terms)
-    _require_a_posterior(spec)
+    require_a_posterior(spec)
     return spec
 
 
@@ -228,7 +228,7 @@ def _conflicts(spec: GLMSpec) -> bool:
     return any(fit.warn_of_conflict(predictor, name) for name in given)
 
 
-def _require_a_posterior(spec: GLMSpec) -> None:
+def require_a_posterior(spec: GLMSpec) -> None:
     predictor, groups = spec.predictor, spec.coefficient_prior.groups
     priors = (predictor.intercept, predictor.beta, *spec.scales.values())
     if all(prior.is_fixed for prior in priors) and not spec.is_multilevel:

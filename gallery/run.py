@@ -3,6 +3,9 @@
 Cell tags: the figure of a "thumbnail" cell goes to thumbnails/, and that of a "readme" cell to
 thumbnails/readme.png. A verdict must be "disagree" in a "disagrees" cell, and "agree" elsewhere.
 A "slow" cell compiles NUTS for a model that the test harness holds to stored draws of it.
+
+A cell draws at most one figure, and says what that shows in its metadata, where the site finds it:
+{"mystnb": {"image": {"alt": "..."}}}.
 """
 
 import argparse
@@ -114,8 +117,20 @@ def figures_tagged(notebook: NotebookNode, tag: str) -> list[Image.Image]:
     ]
 
 
+def alt_text_fault(cell: NotebookNode) -> str | None:
+    figures = sum("image/png" in output.get("data", {}) for output in cell.get("outputs", []))
+    alt = cell.metadata.get("mystnb", {}).get("image", {}).get("alt")
+    if figures > 1:
+        return f"draws {figures} figures, which would share one alt text"
+    if figures and not alt:
+        return "has a figure with no alt text"
+    return "has alt text and no figure" if alt and not figures else None
+
+
 def problems_in(notebook: NotebookNode) -> Iterator[str]:
     for number, cell in enumerate(notebook.cells, start=1):
+        if fault := alt_text_fault(cell):
+            yield f"cell {number} {fault}"
         for output in cell.get("outputs", []):
             for fault in faults_of(output, cell.metadata.get("tags", [])):
                 yield f"cell {number} {fault}"

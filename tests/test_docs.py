@@ -1,5 +1,7 @@
-"""The code in the README and the manual runs, and the generated table is current."""
+"""The code in the README and the manual runs, and every model is shown and linked."""
 
+import inspect
+import json
 import re
 import runpy
 import shlex
@@ -10,6 +12,8 @@ from click.testing import CliRunner
 
 import bayeszoo as bz
 from bayeszoo.cli import main
+from bayeszoo.inference.engines.catalogue import ZOO
+from bayeszoo.inference.sampling.building import METHODS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -85,3 +89,51 @@ def test_the_table_of_models_and_samplers_is_current():
     script = runpy.run_path(str(ROOT / "docs" / "model_table.py"))
     stored = script["PAGE"].read_text(encoding="utf-8")
     assert stored == script["current_page"](), "run python docs/model_table.py"
+
+
+BACK_LINKS = runpy.run_path(str(ROOT / "docs" / "site" / "back_links.py"))
+
+
+def notebook_text(name, kind):
+    notebook = json.loads((ROOT / "gallery" / f"{name}.ipynb").read_text(encoding="utf-8"))
+    return "\n".join("".join(c["source"]) for c in notebook["cells"] if c["cell_type"] == kind)
+
+
+@pytest.mark.parametrize("factory", ZOO)
+def test_a_factory_has_an_example_and_links_both_ways(factory):
+    function = ZOO[factory].factory
+    source = function.__module__.removeprefix("bayeszoo.").replace(".", "/")
+    entry = f"](../{source}.py#{factory})"
+    docstring = inspect.getdoc(function).splitlines()
+    BACK_LINKS["add_links"](None, "function", f"bayeszoo.models.{factory}", function, {}, docstring)
+    on_the_site = "\n".join(docstring)
+
+    pages = BACK_LINKS["pages_about"](factory)
+    assert pages, "add a row for it to the table at the top of its page"
+    for page, notebooks in pages.items():
+        text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+        code = "".join(code for language, code in BLOCK.findall(text) if language == "python")
+        assert f"bz.models.{factory}(" in code
+        assert entry in text
+        assert f":doc:`/docs/{page}`" in on_the_site
+        assert notebooks
+        for name in notebooks:
+            assert f"bz.models.{factory}" in notebook_text(name, "code")
+            assert f"](../docs/{page}.md)" in notebook_text(name, "markdown")
+            assert entry in notebook_text(name, "markdown")
+            assert f":doc:`/gallery/{name}`" in on_the_site
+
+
+@pytest.mark.parametrize(
+    "method", ["auto", "nuts", "exact", "gibbs", "collapsed", "variational", *METHODS]
+)
+def test_the_glossary_explains_every_method(method):
+    assert f"`{method}`" in (ROOT / "docs" / "glossary.md").read_text(encoding="utf-8")
+
+
+def test_every_picture_has_a_sentence_of_alt_text():
+    text = "\n".join(p.read_text(encoding="utf-8") for p in [*PAGES, ROOT / "gallery/README.md"])
+    pictures = re.findall(r"!\[([^]]*)\]\(([^)]+)\)", text)
+    assert pictures
+    assert not [path for alt, path in pictures if len(alt.split()) < 8 or not alt.endswith(".")]
+    assert "<img" not in text, "use Markdown, which this test reads"

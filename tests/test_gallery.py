@@ -93,6 +93,11 @@ def test_it_is_stored_whole_with_a_picture_and_a_check(name):
 
 
 @each_notebook
+def test_it_links_to_the_manual(name):
+    assert "](../docs/" in "".join(NOTEBOOKS[name][-1]["source"])
+
+
+@each_notebook
 def test_it_uses_public_names_only(name):
     attributes = {node.attr for node in nodes(name) if isinstance(node, ast.Attribute)}
     assert not {word for word in attributes if re.match(r"_[^_]|spec$", word)}
@@ -111,6 +116,17 @@ def runner():
 def test_its_stored_outputs_meet_the_runners_rules(name, runner):
     notebook = runner["nbformat"].read(GALLERY / f"{name}.ipynb", as_version=4)
     assert not list(runner["problems_in"](notebook))
+
+
+@pytest.mark.parametrize(
+    ("figures", "alt", "fault"),
+    [(1, "", "no alt text"), (2, "A line.", "share one alt text"), (0, "A line.", "no figure")],
+)
+def test_the_runner_wants_alt_text_for_each_figure(figures, alt, fault, runner):
+    v4 = runner["nbformat"].v4
+    outputs = [v4.new_output("display_data", {"image/png": ""})] * figures
+    cell = v4.new_code_cell(outputs=outputs, metadata={"mystnb": {"image": {"alt": alt}}})
+    assert fault in next(runner["problems_in"](v4.new_notebook(cells=[cell])))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """Links between the guide and the API reference, made from text that reads well without them.
 
 Code such as `bz.compare` or `lasso(X, y, penalty)` links to its entry in the reference, and a path
-such as docs/verdicts.md in a docstring links to that page of the guide.
+such as docs/verdicts.md in a docstring links to that page of the guide. A link such as
+../models/textbook/coin.py#beta_bernoulli opens the factory's file on a forge, where its docstring
+is, and opens its entry here.
 """
 
 import re
@@ -14,6 +16,7 @@ from sphinx.environment import BuildEnvironment
 from sphinx.util.nodes import make_refnode
 
 _GUIDE_PAGE = re.compile(r"`?\bdocs/([\w-]+)\.md\b`?")
+_FACTORY = re.compile(r"\.\./models/[\w/]+\.py#(\w+)")
 # A bare word, such as `load` or `check`, could mean anything. It needs a dot, "_" or "(" to count.
 _NAME = re.compile(r"(?=.*[._(])([\w.]+)(?:\(.*\))?")
 
@@ -21,6 +24,17 @@ _NAME = re.compile(r"(?=.*[._(])([\w.]+)(?:\(.*\))?")
 def _link_guide_pages(app: Sphinx, *arguments: Any) -> None:
     lines = arguments[-1]
     lines[:] = [_GUIDE_PAGE.sub(r":doc:`/docs/\1`", line) for line in lines]
+
+
+def _link_factories(app: Sphinx, doctree: nodes.document) -> None:
+    kinds = (addnodes.download_reference, addnodes.pending_xref)
+    for link in list(doctree.findall(lambda node: isinstance(node, kinds))):
+        if factory := _FACTORY.fullmatch(link["reftarget"]):
+            entry = addnodes.pending_xref("", *link.children, refdomain="py", reftype="func")
+            entry.attributes.update(
+                reftarget=f"bayeszoo.models.{factory[1]}", refdoc=app.env.docname, refwarn=True
+            )
+            link.replace_self(entry)
 
 
 def _entry(env: BuildEnvironment, name: str) -> str | None:
@@ -57,9 +71,13 @@ def _link_see_also(
     return _link(app, here, f"{node.get('py:module')}.{name}", text) or _link(app, here, name, text)
 
 
+def _is_in_link(node: nodes.Node | None) -> bool:
+    return node is not None and (isinstance(node, nodes.reference) or _is_in_link(node.parent))
+
+
 def _link_code(app: Sphinx, doctree: nodes.document, here: str) -> None:
     for code in list(doctree.findall(nodes.literal)):
-        if isinstance(code.parent, nodes.reference | nodes.title):
+        if _is_in_link(code) or isinstance(code.parent, nodes.title):
             continue
         name = _NAME.fullmatch(code.astext())
         if name and (link := _link(app, here, name[1], code.deepcopy())):
@@ -68,5 +86,6 @@ def _link_code(app: Sphinx, doctree: nodes.document, here: str) -> None:
 
 def setup(app: Sphinx) -> None:
     app.connect("autodoc-process-docstring", _link_guide_pages)
+    app.connect("doctree-read", _link_factories, priority=300)  # before links to source files
     app.connect("missing-reference", _link_see_also)
     app.connect("doctree-resolved", _link_code)

@@ -24,6 +24,7 @@ extensions = [
     "sphinx.ext.napoleon",
     "sphinx-mathjax-offline",
     "api_links",
+    "back_links",
     "docstrings",
     "downloads",
     "navigation",

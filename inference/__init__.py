@@ -9,8 +9,10 @@ from .fits.clustering import clusters, relabel
 from .fits.convergence import diagnose
 from .fits.equivalent_kernel import equivalent_kernel
 from .fits.netcdf import FileError, load, save
-from .fits.summaries import predict, summary
+from .fits.prediction import predict
+from .fits.summaries import summary
 from .general.pymc_target import target
+from .sampling.prior_draws import simulate
 from .sampling.sample import sample
 
 __all__ = [
@@ -28,6 +30,7 @@ __all__ = [
     "relabel",
     "sample",
     "save",
+    "simulate",
     "summary",
     "target",
 ]

@@ -197,7 +197,7 @@ def test_predict_counts_new_groups_and_serves_the_population(run, fixed):
     run(f"fit glm data.csv --formula 'y ~ {fixed} + (1 | id)' {SHORT} --out fit.nc", data)
     assert "new groups" not in run("predict fit.nc data.csv", data).stderr
     warning = run("predict fit.nc data.csv", data[:3].assign(id=["a", "z", "z"])).stderr
-    assert re.search(r"2 of 3 rows .* new groups.* 'id'.* row 2 ", warning)
+    assert re.search(r"2 of 3 rows .* new groups.* 'id': 'z' in row 3\.", warning)
 
     rows = data[:3].drop(columns="id")
     assert "no column 'id'" in run("predict fit.nc data.csv", rows, 2).stderr

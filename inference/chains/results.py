@@ -118,6 +118,21 @@ def require_room_to_predict(values: float, draws: int, rows: int) -> None:
     require_room(values, f"Predictions of {draws:,} draws at {rows:,} rows", advice)
 
 
+def has_room(values: float) -> bool:
+    """Whether so many floats are within the memory limit."""
+    try:
+        require_room(values, "They", "")
+    except MemoryError:
+        return False
+    return True
+
+
+def as_slice(positions: Array) -> slice | Array:
+    """Consecutive positions as a slice, which takes no copy."""
+    are_consecutive = len(positions) and (np.diff(positions) == 1).all()
+    return slice(int(positions[0]), int(positions[-1]) + 1) if are_consecutive else positions
+
+
 def predictions(posterior: xr.Dataset, coords: Mapping[str, Any], **arrays: Array) -> xr.Dataset:
     """Label (chain, draw, ...) arrays, whose further axes follow the order of `coords`."""
     dims = (*SAMPLE_DIMS, *coords)

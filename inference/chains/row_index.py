@@ -11,6 +11,8 @@ from xarray.indexes import PandasIndex
 from bayeszoo.models.data.intake import Table
 
 Result = TypeVar("Result", xr.Dataset, xr.DataArray)
+INDEX_NAME = "long_name"
+"""The attribute of a coordinate that holds the name of the user's index. xarray's plots read it."""
 
 
 class _AlignsWithPandasIndex(type):
@@ -97,4 +99,20 @@ def on_index_of_rows(result: Result, table: Table | None, X: Any) -> Result:
         return result
     index, obs = (X if table is None else table.coding.frame(X).rows).index, result.indexes["obs"]
     holds_positions = obs.equals(pd.RangeIndex(len(index))) and not obs.equals(index)
-    return on_index(result, index) if holds_positions else result
+    if holds_positions:
+        return on_index(result, index)
+    if isinstance(index.name, str):
+        result["obs"].attrs[INDEX_NAME] = index.name
+    return result
+
+
+def index_of_rows(result: xr.Dataset) -> pd.Index:
+    """The user's index for the rows of a result, under its own name."""
+    rows = result.xindexes.get("obs")
+    if isinstance(rows, RowIndex) and rows.labels is not None:
+        index = rows.to_pandas_index()
+        return index if index is rows.index else index.set_names(rows.labels.names)
+    index = result.get_index("obs")
+    if index.inferred_type in ("datetime", "period", "string"):  # xarray holds them as objects.
+        index = pd.Index(index.tolist())
+    return index if index.nlevels > 1 else index.rename(result["obs"].attrs.get(INDEX_NAME))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from unicodedata import normalize
 
 import numpy as np
@@ -10,11 +10,18 @@ import pandas as pd
 
 from ..arrays import Array
 from ..errors import DataError
-from . import containers, dates, frames
+from . import containers, dates, frames, row_labels
 from .groups import group_codes, tidy_labels
 from .levels import distinct_values, positions_among, warn_of_case
 
 _MOST_LEVELS = 100
+
+
+class CodedRows(NamedTuple):
+    """Rows that are coded already, as (row, feature). They can be passed in place of new rows."""
+
+    matrix: Array
+    labels: Array
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,11 @@ class Column:
         return [f"{self.name}={level}" for level in self.levels[self.has_reference :]]
 
     def encode(self, column: pd.Series, *, gaps: bool = False) -> Array:
+        """The (row, feature) values."""
+        return self.expand(self.as_numbers(column, gaps=gaps))
+
+    def as_numbers(self, column: pd.Series, *, gaps: bool = False) -> Array:
+        """One number for each row: a quantity's value, or a level's position."""
         if self.is_date and (frames.is_text(column) or column.dtype == "category"):
             column = dates.parse(column)
         absent = frames.is_absent(column, numeric=self.levels is None)
@@ -67,9 +79,9 @@ class Column:
                 expected = "dates" if self.is_date else "numbers"
                 raise DataError(f"Column {self.name!r} held {expected} when the model was built.")
             column = column if self.zone is None else dates.in_zone(column, self.zone)
-            return frames.as_numbers(column)[:, None]
+            return frames.as_numbers(column)
         if self.is_group:
-            return group_codes(self.levels, column)[:, None]
+            return group_codes(self.levels, column)
         codes = positions_among(self.levels, column)
         if (codes < 0).any():
             first = int(np.argmin(codes))
@@ -77,7 +89,17 @@ class Column:
                 f"Column {self.name!r} has the unseen category {column.iloc[first]!r} in "
                 f"{frames.row_name(column, first)}. The model knows {list(self.levels)}."
             )
-        return np.asarray(codes[:, None] == np.arange(self.has_reference, len(self.levels)), float)
+        return codes
+
+    def expand(self, numbers: Array) -> Array:
+        """The (row, feature) values that `numbers` stand for."""
+        if self.levels is None or self.is_group:
+            return numbers[:, None]
+        kept = np.arange(self.has_reference, len(self.levels))
+        return np.asarray(numbers[:, None] == kept, float)
+
+    def tidy(self, column: pd.Series) -> pd.Series:
+        return tidy_labels(column) if self.is_group else frames.tidy(column)
 
     def decode(self, values: Array) -> Any:
         """A quantity's coded values as the user gave them: numbers, or dates in their zone."""
@@ -119,23 +141,40 @@ class Coding:
 
     def read(self, X: Any, *, gaps: bool = False) -> tuple[Array, Array]:
         """New rows as a (row, feature) matrix, with their labels, or positions in a MultiIndex."""
-        frame = self.frame(X)
-        rows, names = frame.rows, self.names
-        chosen = rows.iloc[:, self._positions(frame)].set_axis(names, axis="columns")
-        labels = np.arange(len(rows)) if rows.index.nlevels > 1 else rows.index.to_numpy()
+        if isinstance(X, CodedRows):
+            return X
+        chosen = self.select(X)
+        labels = row_labels.as_array(chosen.index)
         are_numbers = all(column.levels is None and not column.is_date for column in self.columns)
         if are_numbers and (wide := frames.wide_matrix(chosen)) is not None:
             return np.array(wide, order="C"), labels
-        tidied = [
-            (tidy_labels if c.is_group else frames.tidy)(chosen[c.name]) for c in self.columns
-        ]
-        return self.fill(tidied, len(rows), gaps=gaps), labels
+        tidied = [column.tidy(chosen[column.name]) for column in self.columns]
+        return self.fill(tidied, len(chosen), gaps=gaps), labels
+
+    def select(self, X: Any) -> pd.DataFrame:
+        """The model's columns among those of new rows, under the model's names."""
+        frame = self.frame(X)
+        return frame.rows.iloc[:, self._positions(frame)].set_axis(self.names, axis="columns")
+
+    def numbers_of(self, chosen: pd.DataFrame) -> Array:
+        """Selected rows as (row, column) numbers, which take less room than their dummies."""
+        found = np.empty((len(chosen), len(self.columns)))
+        for j, column in enumerate(self.columns):
+            found[:, j] = column.as_numbers(column.tidy(chosen[column.name]))
+        return found
+
+    def expand(self, numbers: Array) -> Array:
+        """The (row, feature) matrix for some rows of `numbers_of`."""
+        blocks = (column.expand(each) for column, each in zip(self.columns, numbers.T, strict=True))
+        return np.hstack([numbers[:, :0], *blocks])
 
     def frame(self, X: Any) -> frames.Frame:
         """New rows, or one row given as a Series, a record or a dict of scalars."""
         if isinstance(X, frames.Frame):
             return X
-        if isinstance(X, np.void) and X.dtype.names:
+        if isinstance(X, CodedRows):
+            X = X.matrix
+        elif isinstance(X, np.void) and X.dtype.names:
             X = dict(zip(X.dtype.names, X.tolist(), strict=True))
         elif isinstance(X, tuple) and hasattr(X, "_asdict"):
             X = X._asdict()

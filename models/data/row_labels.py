@@ -29,6 +29,45 @@ def restore(stored: StoredIndex) -> pd.Index | None:
     return levels[0] if levels else None
 
 
+def as_array(index: pd.Index) -> Array:
+    """The labels of new rows, or their positions in a MultiIndex."""
+    return np.arange(len(index)) if index.nlevels > 1 else np.asarray(index.to_numpy())
+
+
+def continued(index: pd.Index, steps: int) -> pd.Index | None:
+    """The next `steps` labels, if the index counts time in even steps.
+
+    Dates and periods do, and so do whole numbers that have a name, such as "year". Of a
+    MultiIndex, the last level that does is taken.
+    """
+    for level in reversed(_levels(index)):
+        if (later := _continued(level, steps)) is not None:
+            return later.rename(level.name)
+    return None
+
+
+def _continued(level: pd.Index, steps: int) -> pd.Index | None:
+    if level.inferred_type == "date":
+        level = pd.DatetimeIndex(level)
+    if len(level) < 3 or level.hasnans or not (level.is_monotonic_increasing and level.is_unique):
+        return None
+    if isinstance(level, pd.DatetimeIndex):
+        if (frequency := pd.DatetimeIndex(level, freq="infer").freq) is None:
+            return None
+        try:
+            return pd.date_range(level[-1], periods=steps + 1, freq=frequency, unit=level.unit)[1:]
+        except ValueError:  # The dates overflow, or the clocks skip one.
+            return None
+    is_period = isinstance(level, pd.PeriodIndex)
+    if not is_period and (level.dtype.kind not in "iu" or level.name is None):
+        return None
+    counts = level.asi8 if is_period else level.to_numpy("i8")
+    if np.ptp(gaps := np.diff(counts)):
+        return None
+    later = counts[-1] + gaps[0] * np.arange(1, steps + 1)
+    return pd.PeriodIndex.from_ordinals(later, freq=level.freq) if is_period else pd.Index(later)
+
+
 def steps_back(index: pd.Index) -> Array:
     """Whether each row but the first is earlier than the one before, by the index's dates.
 

@@ -83,7 +83,7 @@ class _Command(click.Command):
     def invoke(self, context: click.Context) -> Any:
         """Refuse an output that cannot be written, or that names an input, and then run."""
         given = [(each.type, context.params[str(each.name)]) for each in self.params]
-        taken = [path.resolve() for kind, path in given if kind is _INPUT]
+        taken = [path.resolve() for kind, path in given if kind is _INPUT and path]
         for path in (path for kind, path in given if kind is _OUTPUT and path):
             if not path.parent.is_dir():
                 raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
@@ -141,7 +141,8 @@ def check(**options: Any) -> None:
 
 @main.command()
 @click.argument("saved", type=_INPUT)
-@click.argument("file", type=_INPUT)
+@click.argument("file", type=_INPUT, required=False)
+@click.option("--horizon", type=_COUNT, help="Forecast so many steps of a hidden Markov model.")
 @click.option("--out", type=_OUTPUT, help="Write the CSV here, in place of printing it.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @_context_options
@@ -149,7 +150,11 @@ def check(**options: Any) -> None:
 @click.option("--population", is_flag=True, help="Set the effects of a formula's groups to zero.")
 @_file_options
 def predict(**options: Any) -> None:
-    """Predict the rows of FILE from SAVED, which `fit --out` wrote."""
+    """Predict the rows of FILE from SAVED, which `fit --out` wrote.
+
+    Without FILE, it predicts the rows that were fitted. With --horizon, it forecasts from the last
+    row on.
+    """
     from .commands.running import run_predict
 
     run_predict(options)

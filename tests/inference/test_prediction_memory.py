@@ -1,4 +1,4 @@
-"""The largest prediction that the memory limit lets through stays within that limit."""
+"""The largest prediction that is held whole stays within the memory limit, as a lazy one does."""
 
 import tracemalloc
 
@@ -9,6 +9,7 @@ import xarray as xr
 import bayeszoo as bz
 from bayeszoo.inference.chains.stacks import to_tree
 from bayeszoo.inference.engines.catalogue import ENGINES
+from bayeszoo.inference.fits.lazy import BLOCK
 from oracles import quiet
 from zoo import built_from, table_for
 
@@ -39,13 +40,14 @@ def test_the_peak_is_within_the_limit(family, options, monkeypatch):
     while True:
         tracemalloc.start()
         try:
-            bz.predict(model, fit, X[:rows], **options)
-            break
+            if BLOCK not in bz.predict(model, fit, X[:rows], **options).coords:
+                break
         except MemoryError:
-            rows = int(0.85 * rows)
+            pass
         finally:
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
+            # The estimates leave out the copies of the rows, each of which is worth one draw or so.
+            assert peak < 1e9 * LIMIT_GB * (1 + 10 / DRAWS)
+        rows = int(0.85 * rows)
     assert rows < len(X), "the limit was never reached"
-    # The estimates leave out the copies of the rows, each of which is worth one draw or so.
-    assert peak < 1e9 * LIMIT_GB * (1 + 10 / DRAWS)

@@ -1,15 +1,19 @@
-"""Predictions for the rows of a file, as one table."""
+"""Predictions for the rows of a file, or for a model's own, as one table."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_base import rc_context
 
 from bayeszoo.inference import predict
-from bayeszoo.inference.chains.results import SAMPLE_DIMS
+from bayeszoo.inference.chains.row_index import index_of_rows
 from bayeszoo.inference.chains.stacks import Fit, to_tree
+from bayeszoo.inference.fits.forecasts import as_rows
+from bayeszoo.inference.fits.prediction_tables import statistics
 
 from .building import CONTEXTS, accepted_by, select, spelled_as
 from .cells import as_dates, as_identifiers, typed, with_text
@@ -18,48 +22,102 @@ from .ordering import on_dates, times_and_order
 from .reading import ROW_LABELS, read_cells
 from .source import Source
 
-_VALUES_AT_ONCE = 20_000_000
-_WIDE_DIMS = ("component", "class", "group", "time", "factor", "source")
 # Variables that hold probabilities, each with the name of its column of likeliest labels, if any.
-_PROBABILITIES = {"probability": "class", "membership": "cluster", "filtered": "", "smoothed": ""}
+_PROBABILITIES = {"probability": "class", "membership": "cluster"} | dict.fromkeys(
+    ("filtered", "smoothed", "forecast_state"), ""
+)
+_SUFFIXES = {"": "", "mean": "_mean", "sd": "_sd", "eti90_lb": "_5%", "eti90_ub": "_95%"}
 
 
 def prediction_table(
     model: Any,
     fit: Fit,
-    source: Source,
+    source: Source | None,
     seed: int,
     named: dict[str, str],
     new_group: bool,
     population: bool = False,
+    horizon: int | None = None,
 ) -> pd.DataFrame:
-    """A row of summaries for each row of the file.
+    """A row of summaries for each row of the file or of the model, or for each step ahead.
 
     `named` gives the columns of the groups, times or sequences, in place of the fit's own.
     """
-    spec, posterior = model.spec, to_tree(fit)["posterior"]
+    spec, attrs = model.spec, to_tree(fit)["posterior"].attrs
     takes = [name for name in CONTEXTS if name in accepted_by(spec.family, named)]
     is_sequence = "sequences" in takes
     if new_group and "groups" not in takes:
         raise ValueError(f"{spec.family} takes no --new-group.")
-    recorded = {n: name for n in takes if (name := posterior.attrs.get(f"{n}_column")) is not None}
-    columns = spec.table.coding.columns if spec.table else ()
-    by_name = spec.table and spec.table.coding.by_name
-    fitted = spec.table.coding.names if by_name else []
-    has_groups = any(column.is_group for column in columns)
-    identifiers = {c.name for c in columns} - {c.name for c in columns if not c.is_group}
-    if population:
-        if not has_groups:
-            raise ValueError("--population needs a formula with a group term, such as (1 | g).")
-        fitted, identifiers = [name for name in fitted if name not in identifiers], set()
-    columns = tuple(column for column in columns if not column.is_group)
+    if horizon and not is_sequence:
+        raise ValueError(
+            f"{spec.family} takes no --horizon, which is for hidden Markov models. To predict "
+            "later rows, put them in a file."
+        )
+    if population and not (spec.table and any(c.is_group for c in spec.table.coding.columns)):
+        raise ValueError("--population needs a formula with a group term, such as (1 | g).")
+    if named and source is None:
+        raise ValueError(f"--{next(iter(named))} names a column of new rows, so it needs FILE.")
+    options: dict[str, Any] = {"random_seed": seed, "joint": False}
+    options |= {"lazy": True} if not is_sequence and (source or spec.table) else {}
+    options |= {"new_group": True} if new_group else {}
+    options |= {"groups": False} if population else {}
+    options |= {"horizon": horizon} if horizon else {}
+    recorded = {n: name for n in takes if (name := attrs.get(f"{n}_column")) is not None}
+
+    if source is None:
+        found = predict(model, fit, **options)
+        if horizon:
+            return _forecast(found, recorded.get("sequences"))
+        beside = list(_own_steps(spec, found, recorded)) if is_sequence else []
+        table = pd.concat([*beside, _summaries(found)], axis="columns")
+        return table.set_axis(pd.Index(found["obs"].values + 1, name="row"))
+
     cells = read_cells(source, is_sequence=is_sequence)
+    fitted = spec.table.coding.names if spec.table and spec.table.coding.by_name else []
     cells = spelled_as(cells, [*fitted, *recorded.values(), *named.values()])
     # The new rows of a sequence may have no times, or have them under another name.
     lacks_times = is_sequence and "times" in recorded and recorded["times"] not in cells
     if lacks_times:
         del recorded["times"]
     named = {} if new_group else recorded | named
+    had_commas = attrs.get("decimal_mark") == ","
+    table, features = _new_rows(spec, cells, source, named, is_sequence, population, had_commas)
+    numbers = pd.RangeIndex(1, len(table) + 1, name="row")
+    if not is_sequence:
+        options |= {role: table[name] for role, name in named.items()}
+        return _summaries(predict(model, fit, table[features], **options)).set_axis(numbers)
+
+    # A sequence is predicted in time order, and shown in the file's order.
+    times, order = times_and_order(cells, table, source, named)
+    if lacks_times and times is None:
+        warn("The file lacks the fit's column of times, so its rows are taken as they stand.")
+    rows, sequences = on_dates(table.loc[order], times), named.get("sequences")
+    options |= {"sequences": rows[sequences]} if sequences else {}
+    found = predict(model, fit, rows[features], **options)
+    if horizon:
+        return _forecast(found, sequences)
+    beside = [table[sequences]] if sequences else []
+    beside += [] if times is None else [times.rename(times.name or "date")]
+    steps = _summaries(found).set_axis(order).loc[table.index]
+    return pd.concat([*beside, steps], axis="columns").set_axis(numbers)
+
+
+def _new_rows(
+    spec: Any,
+    cells: pd.DataFrame,
+    source: Source,
+    named: dict[str, str],
+    is_sequence: bool,
+    population: bool,
+    had_commas: bool,
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns in use, with the types that they had at the fit, and which are features."""
+    columns = spec.table.coding.columns if spec.table else ()
+    by_name = spec.table and spec.table.coding.by_name
+    fitted = spec.table.coding.names if by_name else []
+    identifiers = {c.name for c in columns} - {c.name for c in columns if not c.is_group}
+    if population:
+        fitted, identifiers = [name for name in fitted if name not in identifiers], set()
     features = fitted or [
         name
         for name, column in cells.items()
@@ -67,52 +125,33 @@ def prediction_table(
         and name not in (ROW_LABELS, *named.values())
         and not (is_sequence and as_dates(*with_text(column, source), source) is not None)
     ]
-
-    labels = {name: c.levels for name, c in zip(features, columns, strict=False) if c.levels}
+    others = (column for column in columns if not column.is_group)
+    labels = {name: c.levels for name, c in zip(features, others, strict=False) if c.levels}
     labels |= {named["groups"]: spec.levels} if "groups" in named else {}
-    had_commas = posterior.attrs.get("decimal_mark") == ","
     selected = select(cells, [*features, *named.values()])
     table = _typed_as_fitted(selected.drop(columns=[*identifiers]), source, labels, had_commas)
     for name in identifiers:
         table[name] = as_identifiers(selected[name], source)
-    rng, numbers = np.random.default_rng(seed), pd.RangeIndex(1, len(table) + 1, name="row")
-
-    def summaries(rows: pd.DataFrame, roles: dict[str, str]) -> pd.DataFrame:
-        options = {role: rows[name] for role, name in roles.items()}
-        options |= {"new_group": True} if new_group else {}
-        options |= {"groups": False} if population else {}
-        found = predict(model, fit, rows[features], random_seed=rng, joint=False, **options)
-        return pd.DataFrame(dict(_columns(found)))
-
-    if is_sequence:  # It is predicted whole and in time order, and shown in the file's order.
-        times, order = times_and_order(cells, table, source, named)
-        if lacks_times and times is None:
-            warn("The file lacks the fit's column of times, so its rows are taken as they stand.")
-        roles = {role: name for role, name in named.items() if role == "sequences"}
-        steps = summaries(on_dates(table.loc[order], times), roles).set_axis(order)
-        beside = [table[name] for name in roles.values()]
-        beside += [] if times is None else [times.rename(times.name or "date")]
-        return pd.concat([*beside, steps.loc[table.index]], axis="columns").set_axis(numbers)
-
-    # Other models take the rows in batches, which bounds the memory that their draws need.
-    width = max(posterior.sizes.get(dim, 1) for dim in _WIDE_DIMS)
-    size = max(_VALUES_AT_ONCE // (posterior.sizes["chain"] * posterior.sizes["draw"] * width), 1)
-    batches = [table.iloc[start : start + size] for start in range(0, len(table), size)]
-    if has_groups and not population:
-        _warn_of_new_groups(spec, batches)
-    return pd.concat([summaries(rows, named) for rows in batches]).set_axis(numbers)
+    return table, features
 
 
-def _warn_of_new_groups(spec: Any, batches: list[pd.DataFrame]) -> None:
-    """A misspelt label is a new group too, and the table alone would not show that."""
-    coded = (spec.rows_to_predict(rows)[0] for rows in batches)
-    codes = np.hstack([[group.codes_at(X) for group in spec.groups] for X in coded])
-    for group, own in zip(spec.groups, codes, strict=True):
-        if len(new := np.flatnonzero(own >= len(group.levels))):
-            warn(
-                f"{len(new):,} of {len(own):,} rows are predicted as new groups, since the fit did "
-                f"not see their {group.name!r}. The first is row {new[0] + 1} of the output."
-            )
+def _own_steps(spec: Any, found: xr.Dataset, recorded: dict[str, str]) -> Iterator[pd.Series]:
+    """The sequence and the date of each of a hidden Markov model's own rows, where it has them."""
+    if spec.levels != (0,):
+        labels = [spec.levels[k] for k in spec.contexts]
+        yield pd.Series(labels, name=recorded.get("sequences", "sequence"))
+    if isinstance(index := index_of_rows(found), pd.DatetimeIndex | pd.PeriodIndex):
+        yield pd.Series(index, name=index.name or "date")
+
+
+def _forecast(found: xr.Dataset, sequences: str | None) -> pd.DataFrame:
+    """A row for each step ahead, with its sequence and its date if it has them."""
+    rows, index = as_rows(found[["forecast", "forecast_state"]])
+    beside = index.to_frame(index=False, allow_duplicates=True)
+    names = [sequences or "sequence"] * (index.nlevels - 1) + [index.names[-1] or "date"]
+    beside = beside.set_axis(names, axis="columns").iloc[:, : None if "time" in rows else -1]
+    table = pd.concat([beside, _summaries(rows)], axis="columns")
+    return table.set_axis(pd.Index(rows["horizon"].values, name="horizon"))
 
 
 def _typed_as_fitted(
@@ -134,25 +173,20 @@ def _typed_as_fitted(
     return table
 
 
-def _columns(found: xr.Dataset) -> Iterator[tuple[str, Any]]:
-    """Named columns: a probability's mean, and any other variable's mean, sd and 90% interval."""
-    for name, draws in found.items():
-        if "draw" not in draws.dims:
-            yield str(name), draws.values
-            continue
-        mean = draws.mean(SAMPLE_DIMS)
-        statistics = {"": mean}
-        if name not in _PROBABILITIES:
-            low, high = draws.quantile([0.05, 0.95], SAMPLE_DIMS, skipna=False)
-            statistics = {"_mean": mean, "_sd": draws.std(SAMPLE_DIMS), "_5%": low, "_95%": high}
-        for suffix, values in statistics.items():
-            if values.ndim == 1:
-                yield f"{name}{suffix}", values.values
-            else:
-                for label, column in values.to_pandas().items():
-                    yield f"{name}[{label}]{suffix}", column.to_numpy()
-        if likeliest := _PROBABILITIES.get(str(name)):
-            yield likeliest, mean.idxmax(str(mean.dims[1])).values
+def _summaries(found: xr.Dataset) -> pd.DataFrame:
+    """A probability's mean, and any other variable's mean, sd and central 90% interval."""
+    with rc_context({"stats.ci_kind": "eti"}):
+        summarised = statistics(found, 0.9, means_only=_PROBABILITIES)
+    columns, order = {}, list(_SUFFIXES)
+    for name, group in groupby(summarised, lambda each: each[0].variable):
+        own = sorted(group, key=lambda each: order.index(each[0].statistic))
+        for (_, labels, statistic), values in own:
+            suffix = "" if name in _PROBABILITIES else _SUFFIXES[statistic]
+            columns[name + "".join(f"[{label}]" for label in labels) + suffix] = values
+        if likeliest := _PROBABILITIES.get(name):
+            best = np.argmax([values for _, values in own], axis=0)
+            columns[likeliest] = found[found[name].dims[-1]].values[best]
+    return pd.DataFrame(columns)
 
 
 def as_csv(table: pd.DataFrame) -> str:

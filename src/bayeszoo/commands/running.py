@@ -54,9 +54,9 @@ def run_check(options: Options) -> str:
 
 def run_predict(options: Options) -> None:
     model, fit = load(options["saved"])
-    source, named, seed = _source(options), _contexts(options), options["seed"]
-    flags = options["new_group"], options["population"]
-    text = as_csv(prediction_table(model, fit, source, seed, named, *flags))
+    source = _source(options) if options["file"] else None
+    flags = (options[name] for name in ("new_group", "population", "horizon"))
+    text = as_csv(prediction_table(model, fit, source, options["seed"], _contexts(options), *flags))
     if options["out"]:
         # Without the byte-order mark, Excel would misread accents.
         write_whole(options["out"], text.encode("utf-8" if text.isascii() else "utf-8-sig"))

@@ -13,6 +13,15 @@ from ....chains.kernel import Trace
 from .layout import spreads_in
 
 
+def normals_name(group: GroupTerm) -> str:
+    """The name under which draws may bring the standard normals behind new groups' effects.
+
+    They are (draw, outcome, new level, term), and one level may stand for all. A variable's name
+    cannot hold a slash, so no variable has this one.
+    """
+    return f"{group.name}/normals"
+
+
 class VaryingPart:
     """It is called with (draw, ...) draws, and gives (draw, outcome, row)."""
 
@@ -33,6 +42,9 @@ class VaryingPart:
             effects = draws[f"{group.name}_effect"]
             effects = effects.reshape(len(effects), self.outcomes, *effects.shape[-2:])
             if (new := codes.max(initial=0) + 1 - len(group.levels)) > 0:
+                if len(codes) < len(group.levels):  # Copy only the levels that are in use.
+                    used, codes = np.unique(codes, return_inverse=True)
+                    effects = effects[:, :, used[:-new]]
                 effects = np.concatenate([effects, self._new(group, draws, len(effects), new)], 2)
             for k, column in enumerate(design.T):
                 total += effects[..., codes, k] * column
@@ -42,7 +54,8 @@ class VaryingPart:
         """The (draw, outcome, level, term) effects of groups that the fit never saw."""
         (sds, correlation), terms = spreads_in(group, draws), len(group.terms)
         factor = (sds[..., None] * np.linalg.cholesky(correlation)).swapaxes(-1, -2)
-        noise = self.rng.standard_normal((count, self.outcomes, levels, terms))
+        shape, given = (count, self.outcomes, levels, terms), draws.get(normals_name(group))
+        noise = self.rng.standard_normal(shape) if given is None else np.broadcast_to(given, shape)
         effects = noise @ factor.reshape(-1, self.outcomes, terms, terms)
         effects[..., 0] -= effects @ group.origin
         return np.asarray(effects)

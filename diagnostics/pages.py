@@ -15,6 +15,7 @@ from bayeszoo.inference.fits.atomic import write_whole
 from bayeszoo.inference.fits.credible_intervals import interval_probability
 
 from . import figures
+from .reports.legends import column_meanings
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -82,14 +83,22 @@ def write(path: str | Path, template: str, **context: Any) -> Path:
     return write_whole(path, page.encode())
 
 
-def _picture(draw: Callable[..., object], **arguments: Any) -> str:
+def _picture(
+    draw: Callable[..., object], size: tuple[float, float] = figures.SIZE, **arguments: Any
+) -> str:
     """Call `draw` on a `figure` that needs no display, and return the picture as a data URL."""
     from matplotlib.figure import Figure
 
-    figure, image = Figure(figures.SIZE, layout="constrained"), io.BytesIO()
+    figure, image = Figure(size, layout="constrained"), io.BytesIO()
     draw(figure=figure, **arguments)
     figure.savefig(image, format="png", dpi=130, facecolor="white", metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode("ascii")
 
 
-_TEMPLATES.globals.update(picture=_picture, check=figures.check, colours=figures.VERDICT_COLOURS)
+_TEMPLATES.globals.update(
+    picture=_picture,
+    check=figures.check,
+    colours=figures.VERDICT_COLOURS,
+    rounded=rounded,
+    column_meanings=column_meanings,
+)

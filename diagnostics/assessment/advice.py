@@ -25,7 +25,7 @@ def findings_of(run: ResidualChecks) -> Iterator[Finding]:
 
 
 def _is_zero_inflated(run: ResidualChecks) -> bool:
-    """Whether extra zeros fit the counts better than a negative binomial does, at the same means."""
+    """Whether extra zeros fit better than a negative binomial does, at the same means."""
     y, mean = run.fitted.y, run.fitted.typical.clip(1e-12)
 
     def inflated(share: float) -> Array:
@@ -71,9 +71,9 @@ def _autocorrelation(run: ResidualChecks, check: Check) -> Finding:
         "autocorrelation",
         f"The residuals are autocorrelated: in the order of {run.rows.order}, neighbours have a "
         f"correlation of {check.observed:.2f}. The intervals are then too narrow.",
-        "If that order is time, try s(time) in bz.models.glm, or a Gaussian process with a matern12 "
-        "term. If neighbours belong to one group, add (1 | group). If the rows were only sorted by "
-        "their response, shuffle them.",
+        "If that order is time, try s(time) in bz.models.glm, or a Gaussian process with a "
+        "matern12 term. If neighbours belong to one group, add (1 | group). If the rows were only "
+        "sorted by their response, shuffle them.",
     )
 
 
@@ -88,7 +88,7 @@ def _dispersion(run: ResidualChecks, check: Check) -> Finding:
         return Finding("underdispersion", problem, advice)
     advice = {
         "poisson": 'Try family="negative_binomial".',
-        "binomial": "Try an effect for each row: add a column that numbers the rows, and (1 | row).",
+        "binomial": "Try an effect for each row: number them in a column, and add (1 | row).",
         "negative_binomial": "Look for outlying counts, or for a predictor that is left out.",
     }.get(kind, "Let the model learn sigma or, with se, add an effect for each row: (1 | row).")
     problem = f"The residuals are overdispersed: {size}. The intervals are then too narrow."

@@ -18,7 +18,7 @@ from bayeszoo.models.limits import require_room
 from .. import figures, pages
 from . import column_checks, fitted
 from .advice import findings_of
-from .checks import table_of
+from .checks import LEVEL, table_of
 from .panels import Panel, column_panels, response_panels
 from .residual_checks import ResidualChecks
 from .rows import choose_rows
@@ -105,7 +105,10 @@ class Assessment:
         said = [] if self.findings else ["These checks found no misfit."]
         if self.r2 is not None:
             mean, low, high = self.r2
-            said.append(f"R² is {mean:.2f} ({pages.interval_name()} {low:.2f} to {high:.2f}).")
+            said.append(
+                "R², the share of the response's variance that the model explains, is "
+                f"{mean:.2f} ({pages.interval_name()} {low:.2f} to {high:.2f})."
+            )
         if self.rows < self._total:
             said.append(f"The checks used a random {self.rows:,} of the {self._total:,} rows.")
         return said
@@ -113,6 +116,18 @@ class Assessment:
     @property
     def _shown(self) -> pd.DataFrame:
         return pages.significant(self.table.drop(columns="fails"))
+
+    @property
+    def _meanings(self) -> dict[str, str]:
+        low, high = self.table.columns[3:5]
+        return {
+            "statistic": "What the check measures. A z-score is a number of standard errors.",
+            "observed": "Its value in the data.",
+            "replicated": "Its mean in data sets that were simulated from the fit.",
+            f"{low}, {high}": f"The {pages.interval_name()} of those simulated values.",
+            "p_value": "The share of simulated data sets that are as extreme as the real one. A "
+            f"check fails if this is below {LEVEL}, and the difference is large enough to matter.",
+        }
 
     def __repr__(self) -> str:
         parts = [pages.paragraph(f"{each.kind}: {each}") for each in self.findings]

@@ -12,7 +12,7 @@ from scipy import special
 from bayeszoo.inference.fits.credible_intervals import interval_bounds, interval_probability
 from bayeszoo.models.arrays import Array
 
-from ..figures import short
+from ..figures import drawing, short
 from ..pictures.parts import BLUE, INK
 from . import patterns
 from .column_checks import ColumnChecks
@@ -28,6 +28,11 @@ class Panel(NamedTuple):
 
     draw: Callable[[Any], None]
     caption: str
+
+    def plot(self, figure: Any) -> None:
+        """Draw it alone in a figure."""
+        with drawing(figure=figure):
+            self.draw(figure.subplots())
 
 
 def response_panels(run: ResidualChecks) -> Iterator[Panel]:

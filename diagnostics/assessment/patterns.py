@@ -90,7 +90,7 @@ def bin_means(values: Array, bins: Array) -> Array:
 
 
 def autocorrelation(values: Array, follows: Array, lag: int = 1) -> Array:
-    """Along the last axis, within the runs of rows that `follows` joins. Outliers are cut to 3 sds."""
+    """Along the last axis, within the runs that `follows` joins. Outliers are cut to 3 sds."""
     runs = np.r_[0, np.cumsum(~follows)]
     pairs = runs[lag:] == runs[:-lag]
     values = values - values.mean(axis=-1, keepdims=True)

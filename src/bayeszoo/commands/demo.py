@@ -21,8 +21,8 @@ from .workers import on_all_cores
 _TERMS = {
     "posterior": "What the data and the model together say of the unknowns. A sampler describes it "
     "by random draws, whose chance variation is called Monte Carlo error.",
-    "90% interval": "The range, given in brackets, that holds the true value with probability 0.9, "
-    "if the model is right.",
+    "interval": "The range, given in brackets, that holds the true value with a probability of "
+    f"{interval_probability():.0%}, if the model is right.",
     "our samplers": "gibbs draws each block of unknowns in turn, given the others. independence_mh "
     "is Metropolis-Hastings sampling with proposals from an approximation of the posterior.",
     "NUTS": "The No-U-Turn Sampler, PyMC's general method. It serves as the independent reference.",
@@ -46,8 +46,8 @@ class Outcome(NamedTuple):
 
 
 def _estimate(draws: ArrayLike, style: str) -> str:
-    quantiles = np.quantile(np.asarray(draws, float), [0.05, 0.5, 0.95])
-    low, middle, high = (format(value, style) for value in quantiles)
+    values = np.ravel(np.asarray(draws, float))
+    middle, low, high = (format(v, style) for v in (values.mean(), *interval_bounds(values)))
     return f"{middle} ({low} to {high})"
 
 
@@ -80,7 +80,7 @@ def _progression() -> ZooModel:
 def _progression_finding(model: ZooModel, fit: Fit) -> str:
     spread = datasets.load("diabetes").std().to_xarray().rename(index="feature")
     effects = to_tree(fit)["posterior/beta"] * spread
-    low, high = effects.quantile([0.05, 0.95], ("chain", "draw")).values
+    low, high = interval_bounds(effects.values.reshape(-1, effects.sizes["feature"]))
     clear = effects["feature"].values[low * high > 0]
     return (
         f"Of the {len(low)} measurements, {len(clear)} have an effect whose interval excludes "
@@ -137,7 +137,8 @@ def _analyse(example: Example, seed: int) -> Outcome:
     )
     lines = {"Question": example.question, "Found": finding, "Verdict": verdict}
     shown = {"example": example, "finding": finding, "model": model, "result": result}
-    html = pages.render("analysis.html", draw=partial(plot, model, fit), **shown)
+    picture = {"draw": partial(plot, model, fit), "caption": caption(model)}
+    html = pages.render("analysis.html", **shown, **picture)
     return Outcome(result.verdict, f"\n{example.title}\n{_listed(lines)}", html)
 
 

@@ -1,0 +1,1 @@
+"""The words of a report: what was fitted, what was found, and what each column means."""

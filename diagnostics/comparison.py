@@ -7,17 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
+
+from bayeszoo.inference.fits.pairing import are_of_different_models
 
 from . import figures, pages
 from .evidence import SIDES, Evidence, gather
 from .figures import Panel
-from .quantities import match, read
+from .quantities import Source, match, read
 from .rule import SEVERITY, HasVerdict, Verdict, caveats, decide, judge_statistics
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PANELS = 4
+_USE_RANK = (
+    "bz.compare tests whether two samplers draw from one posterior. To learn which of two models "
+    'predicts better, use bz.rank({"a": (model_a, fit_a), "b": (model_b, fit_b)}).'
+)
 _MEMBERS = (("first", "second"), ("second", "first"))
 _TEST = ["difference", "error_bar", "margin"]
 _STATISTICS = ["quantity", "statistic", "verdict", *_TEST, "margin_used", "se", "p_adjusted"]
@@ -165,6 +172,7 @@ def compare(
     See Also
     --------
     check : Runs the samplers too, for long enough to decide.
+    rank : Compares different models, by how well they predict.
     bayeszoo.diagnostics.assert_agrees : The verdict as an assertion.
 
     References
@@ -186,8 +194,17 @@ def compare(
     >>> bz.compare({"x": a[:, :20]}, {"x": b}).verdict
     'inconclusive'
     """
+    if _holds_model(candidate) or _holds_model(reference):
+        raise TypeError(f"bz.compare takes draws, and not models. {_USE_RANK}")
     sources = read(candidate, "candidate"), read(reference, "reference")
-    names, sides, notes, lacking = match(*sources, model, var_names)
+    advice = _about_models(*sources)
+    try:
+        names, sides, notes, lacking = match(*sources, model, var_names)
+    except (KeyError, ValueError) as error:
+        if not advice:
+            raise
+        cause = error if isinstance(error, ValueError) else "Their variables differ."
+        raise ValueError(f"{cause} {advice[0]}") from error
     evidence = gather(sides, names)
     statistics = judge_statistics(evidence)
     verdict, reason = decide(evidence, statistics, lacking)
@@ -199,11 +216,24 @@ def compare(
     ]
     return Comparison(
         verdict,
-        " ".join([reason, *notes, *caveats(evidence)]),
+        " ".join([reason, *notes, *caveats(evidence), *(advice * (verdict != "agree"))]),
         table.set_index("quantity"),
         statistics[_STATISTICS].reset_index(drop=True),
         panels,
     )
+
+
+def _holds_model(given: Any) -> bool:
+    parts = given if isinstance(given, tuple | list) else [given]
+    return any(isinstance(part, pm.Model) for part in parts)
+
+
+def _about_models(candidate: Source, reference: Source) -> list[str]:
+    """Advice, if these are fits of two models. One may be a reparameterised reference, though."""
+    trees = [source.tree for source in (candidate, reference) if source.tree is not None]
+    if len(trees) < 2 or not are_of_different_models(*(t["posterior"].to_dataset() for t in trees)):
+        return []
+    return [f"These are fits of two different models. {_USE_RANK}"]
 
 
 def _by_quantity(evidence: Evidence, ranked: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from bayeszoo.models.arrays import Array
 from bayeszoo.models.saving.digest import differing_parts, digest_of
 from bayeszoo.models.zoo_model import ZooModel
 
-from ..chains.results import SAMPLE_DIMS, constants_of, posterior_names, shape_of
+from ..chains.results import FREE_VARIABLES, SAMPLE_DIMS, constants_of, posterior_names, shape_of
 from ..chains.stacks import Fit, draws_of, is_prior, require_posterior, to_tree
 from ..engines.catalogue import ENGINES, engine_for
 from ..engines.engine import Engine
@@ -85,6 +85,20 @@ def require_own_fit(model: ZooModel, tree: xr.DataTree) -> None:
         _require_same_digest(model, json.loads(posterior.attrs[_ATTRIBUTE]))
     else:
         require_same_data(model, tree)
+
+
+def are_of_different_models(one: xr.Dataset, other: xr.Dataset) -> bool:
+    """Whether two posteriors record other families, variables, data or priors."""
+
+    def recorded(name: str) -> list[str]:
+        return [draws.attrs[name] for draws in (one, other) if name in draws.attrs]
+
+    digests = [json.loads(text) for text in recorded(_ATTRIBUTE)]
+    return (
+        len(set(recorded("family"))) > 1
+        or len({frozenset(json.loads(text)) for text in recorded(FREE_VARIABLES)}) > 1
+        or (len(digests) == 2 and bool(differing_parts(*digests)))
+    )
 
 
 def _require_same_layout(model: ZooModel, posterior: xr.Dataset) -> None:

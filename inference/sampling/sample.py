@@ -28,11 +28,12 @@ from ..engines.prior_conflict import as_attributes
 from ..errors import SamplingError
 from ..fits.convergence import diagnose
 from ..fits.effects import assemble_apart, with_effects
-from ..fits.pairing import digest_attribute
+from ..fits.observations import log_likelihood_group, observations_of
+from ..fits.pairing import digest_attribute, engine_and_posterior
 from .advi import sample_advi
 from .building import KernelBuilder, KernelSampler, check_options
 from .callables import name_of, run_callable
-from .log_densities import log_densities, wanted_groups
+from .log_densities import log_densities, require_room_for_log_likelihood, wanted_groups
 from .nuts import sample_nuts
 from .room import require_room_to_sample
 
@@ -51,6 +52,7 @@ def sample(
     executor: Executor | None = None,
     thin: int | None = None,
     thin_effects: int = 1,
+    log_likelihood: bool = False,
     idata_kwargs: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Fit:
@@ -91,10 +93,13 @@ def sample(
         Saves memory on a model with many group levels. With k above 1, the effects are kept only
         at the draws 0, k, 2k, ..., in `fit.effects`, and `fit.posterior` holds every draw of the
         other variables. `bz.predict` then uses the draws that both have. It needs the model's own
-        sampler, and excludes `idata_kwargs`.
+        sampler, and excludes `log_likelihood` and `idata_kwargs`.
+    log_likelihood : bool, default False
+        Whether to add the group `log_likelihood`, so that `arviz.loo(fit)` gives the score of
+        `bz.loo`. It holds a number for every draw and row, which `bz.loo` itself does not need.
     idata_kwargs : dict, optional
-        `{"log_likelihood": True}` adds the pointwise log likelihood that `arviz.loo` needs, and
-        `{"log_prior": True}` adds the log prior. A list in place of True names the variables.
+        As in `pm.sample`, `{"log_likelihood": True}` and `{"log_prior": True}` add those groups as
+        PyMC computes them. A list in place of True names the variables.
     **options
         Options of the method, such as `proposal=` for "mh". Those of "nuts", such as
         `target_accept=`, go to `pm.sample`.
@@ -130,16 +135,11 @@ def sample(
     seed = resolve_seed(random_seed)
     run = Run(draws, tune, thin, chains, cores, seed, progressbar, executor, thin_effects)
     _check_request(model, method, run)
-    wanted = wanted_groups(model, idata_kwargs or {}, draws * chains)
-    if wanted and thin_effects > 1:
-        raise SamplingError(
-            f"{' and '.join(wanted)} needs the effects at every draw. Use thin in place of "
-            "thin_effects, with fewer draws."
-        )
-    announce_next_compilation()
-
     # One engine serves the sampler and the checks, which reuse what it has worked out.
     engine = current_engine(model)
+    wanted = _groups_from_pymc(model, engine, run, log_likelihood, idata_kwargs or {})
+    announce_next_compilation()
+
     if method == "auto" and engine is None:
         method = _announced("nuts", run)
     result = _draw(model, engine, method, run, options)
@@ -157,6 +157,9 @@ def sample(
         groups = log_densities(model, tree["posterior"].to_dataset(), wanted)
         labelled = assemble(model, replace(result, groups=groups), {})
         tree.update({group: labelled[group] for group in groups})
+    if log_likelihood and engine:
+        engine, posterior = engine_and_posterior(model, tree, "log_likelihood=True")
+        tree["log_likelihood"] = log_likelihood_group(engine, posterior, observations_of(model))
     if compute_convergence_checks:
         diagnose(tree).warn()
     return from_tree(tree)
@@ -181,6 +184,28 @@ def _check_request(model: Any, method: Any, run: Run) -> None:
         if run.thin_effects > 1:
             raise _cannot_thin_effects(model, method)
     require_room_to_sample(model, run, effects)
+
+
+def _groups_from_pymc(
+    model: pm.Model, engine: Engine[Any] | None, run: Run, log_likelihood: Any, idata_kwargs: Any
+) -> dict[str, list[str]]:
+    """The groups that PyMC must compute. Any that cannot be had is refused before the run."""
+    if not isinstance(log_likelihood, bool | np.bool_):
+        raise TypeError(f"log_likelihood must be True or False, not {log_likelihood!r}.")
+    draws = run.draws * run.chains
+    wanted = wanted_groups(model, idata_kwargs, draws)
+    if log_likelihood and "log_likelihood" in wanted:
+        raise SamplingError("Ask for log_likelihood once, either by itself or in idata_kwargs.")
+    if run.thin_effects > 1 and (asked := ["log_likelihood"] * bool(log_likelihood) + [*wanted]):
+        raise SamplingError(
+            f"{' and '.join(asked)} needs the effects at every draw. Use thin in place of "
+            "thin_effects, with fewer draws. bz.loo works with either."
+        )
+    if log_likelihood and engine:
+        require_room_for_log_likelihood(draws, int(observations_of(model).copies.sum()))
+    elif log_likelihood:
+        wanted |= wanted_groups(model, {"log_likelihood": True}, draws)
+    return wanted
 
 
 def _cannot_thin_effects(model: ZooModel, method: Any) -> SamplingError:

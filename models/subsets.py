@@ -64,6 +64,8 @@ def _regression(spec: Regression, rows: Array) -> TableSpec:
     if spec.other_terms:
         changes["other_terms"] = tuple(_term_on(term, table, rows) for term in spec.other_terms)
     subset = replace(spec, **changes)  # type: ignore[type-var]
+    # Separation is about the priors' origin, and a constant column shows about the rows' own mean.
+    _require_a_posterior(subset)
     _require_a_posterior(replace(subset, predictor=_recentred(predictor)))  # type: ignore[type-var]
     # A linear model's warning of a second mode still holds, and `with_table` would clear it.
     return subset if isinstance(subset, LinearSpec) else subset.with_table(table)

@@ -6,22 +6,26 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
-import arviz_stats.utils
 import numpy as np
 import pymc as pm
 import xarray as xr
+from arviz_stats import utils as arviz_utils
 from scipy import special
 
 from bayeszoo.inference.chains.driver import one_blas_thread
 from bayeszoo.inference.chains.parcels import Parcel
+from bayeszoo.inference.chains.row_index import on_index
 from bayeszoo.inference.chains.stacks import Fit, to_tree
 from bayeszoo.inference.engines.catalogue import engine_for
+from bayeszoo.inference.engines.engine import Engine
 from bayeszoo.inference.engines.pointwise import effective_draws, sample_count
 from bayeszoo.inference.engines.prior_conflict import priors_unchecked
-from bayeszoo.inference.errors import Finding, SamplingError, SamplingWarning
+from bayeszoo.inference.errors import Finding, SamplingWarning
 from bayeszoo.inference.fits.convergence import diagnose
+from bayeszoo.inference.fits.observations import Observations, observations_of
 from bayeszoo.inference.fits.pairing import engine_and_posterior
 from bayeszoo.inference.sampling.sample import sample
 from bayeszoo.models.arguments import whole_number
@@ -98,7 +102,8 @@ def kfold(
     Parameters
     ----------
     model : ZooModel
-        A model as its factory built it.
+        A model as its factory built it. A row with a weight of 2 counts as two rows, which stay in
+        one fold.
     k : int, default 10
         The number of folds. As many as there are rows gives exact leave-one-out.
     groups : str or array-like, optional
@@ -122,7 +127,7 @@ def kfold(
 
     Returns
     -------
-    arviz_stats.utils.ELPDData
+    arviz_stats.ELPDData
         ArviZ's result, of the kind "loo_kfold", which `arviz.compare` and `bz.rank` accept. `elpd`
         is the sum of the rows' scores, and higher is better. `elpd_i` holds each row's score, with
         its `fold` as a coordinate. `p` is how much better the rows score in a fit that has seen
@@ -149,9 +154,10 @@ def kfold(
     >>> score.elpd_i.shape, round(score.elpd, -1)
     ((150,), -70.0)
     """
+    if hasattr(k, "posterior"):
+        raise TypeError("bz.kfold takes the number of folds second. Pass a fit as fit=, or none.")
     engine, k = engine_for(model, "bz.kfold"), whole_number(k, "k", 2)
-    if engine.unscored:
-        raise SamplingError(engine.unscored)
+    observed = observations_of(model)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
     posterior = None if fit is None else engine_and_posterior(model, fit, "bz.kfold")[1]
@@ -166,17 +172,16 @@ def kfold(
     with one_blas_thread(), closing(_all_scores(plan, tasks, executor)) as running:
         results = list(with_progress(running, "kfold", len(tasks), shown=progressbar))
         if posterior is not None:
-            blocks = engine.log_likelihood(posterior, rng)
+            blocks = _own_rows(engine, posterior, observed.weights, rng)
             results.append(_Scores.of(blocks, sample_count(posterior)))
     values, effective = np.empty((2, len(folds)))
     for fold, result in enumerate(results[:k]):
         values[folds == fold], effective[folds == fold] = result.values, result.effective
-    coords = {"obs": model.spec.table.rows, "fold": ("obs", folds)}
-    elpd_i = xr.DataArray(values, coords, "obs")
-    doubts = [*_doubts_of_fits(results), *_doubts_of_rows(elpd_i, effective)]
+    doubts = [*_doubts_of_fits(results), *_doubts_of_rows(observed, effective)]
     if doubts:
         warnings.warn("\n".join(doubts), SamplingWarning, stacklevel=2)
-    return _as_elpd_data(elpd_i, results[k].values - elpd_i, k, results[0].samples, bool(doubts))
+    record = {"n_folds": k, "n_samples": results[0].samples, "warning": bool(doubts)}
+    return _as_elpd_data(observed, folds, values, results[k].values, **record)
 
 
 def _all_scores(
@@ -206,9 +211,18 @@ def _fit_and_score(plan: _Plan, fold: int, seed: int) -> _Scores:
         if len(held):
             blocks = engine.held_out(posterior, plan.spec, held, rng)
         else:
-            blocks = engine.log_likelihood(posterior, rng)
+            blocks = _own_rows(engine, posterior, observations_of(model).weights, rng)
         findings = diagnose(fit) if plan.checks else ()
         return _Scores.of(blocks, sample_count(posterior), *findings)
+
+
+def _own_rows(
+    engine: Engine[Any], posterior: xr.Dataset, weights: Array, rng: np.random.Generator
+) -> Iterator[Array]:
+    """The log likelihood of the rows that were fitted, each as one observation."""
+    start, powers = 0, np.where(weights > 0, weights, 1)
+    for block in engine.log_likelihood(posterior, rng):
+        yield block / powers[start : (start := start + block.shape[1])]
 
 
 def _doubts_of_fits(results: Sequence[_Scores]) -> Iterator[str]:
@@ -224,8 +238,8 @@ def _doubts_of_fits(results: Sequence[_Scores]) -> Iterator[str]:
         yield f"In the fit {where}{others}: {finding}"
 
 
-def _doubts_of_rows(elpd_i: xr.DataArray, effective: Array) -> Iterator[str]:
-    if (rough := elpd_i["obs"].values[effective < _LEAST_DRAWS]).size:
+def _doubts_of_rows(observed: Observations, effective: Array) -> Iterator[str]:
+    if len(rough := observed.labels[(effective < _LEAST_DRAWS) & (observed.weights > 0)]):
         yield (
             f"The scores of {len(rough):,} row(s) each rest on fewer than {_LEAST_DRAWS} draws, so "
             f"they are probably too low: {listing(list(map(str, rough)))}. The other rows predict "
@@ -234,22 +248,23 @@ def _doubts_of_rows(elpd_i: xr.DataArray, effective: Array) -> Iterator[str]:
 
 
 def _as_elpd_data(
-    elpd_i: xr.DataArray, p_i: xr.DataArray, k: int, samples: int, warns: bool
+    observed: Observations, folds: Array, held_out: Array, fitted: Array, **fields: Any
 ) -> Any:
-    """As `arviz_stats.loo_kfold` builds it. Before version 1.3, one class served every kind."""
-    own, values = getattr(arviz_stats.utils, "ELPDDataLOOKFold", None), elpd_i.values
-    result = (own or arviz_stats.utils.ELPDData)(
-        **({} if own else {"kind": "loo_kfold"}),
-        elpd=float(values.sum()),
-        se=float(np.sqrt(len(values) * values.var())),
-        p=float(p_i.values.sum()),
-        n_samples=samples,
-        n_data_points=len(values),
-        scale="log",
-        warning=warns,
-        good_k=None,
-        elpd_i=elpd_i,
-        n_folds=k,
-    )
-    result.p_kfold_i = p_i
+    """As `arviz_stats.loo_kfold` builds it, from each row's score without and with its fold."""
+    copies, weights = observed.copies, observed.weights
+    held_out, fitted = (np.where(weights > 0, scores, 0.0) for scores in (held_out, fitted))
+    elpd, count = float(weights @ held_out), int(copies.sum())
+
+    def labelled(scores: Array) -> xr.DataArray:
+        coords = {"obs": observed.rows, "fold": ("obs", folds)}
+        return on_index(xr.DataArray(weights * scores, coords, "obs"), observed.index)
+
+    # Later versions of ArviZ have a class for each kind of result.
+    own = getattr(arviz_utils, "ELPDDataLOOKFold", None)
+    result = (own or partial(arviz_utils.ELPDData, kind="loo_kfold"))(
+        elpd=elpd, se=float(np.sqrt(copies @ (observed.powers * held_out - elpd / count) ** 2)),
+        p=float(weights @ (fitted - held_out)), n_data_points=count, scale="log", good_k=None,
+        elpd_i=labelled(held_out), **fields,
+    )  # fmt: skip
+    result.p_kfold_i, result.observations = labelled(fitted - held_out), observed
     return result

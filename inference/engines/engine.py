@@ -27,9 +27,6 @@ class Engine(ABC, Generic[S]):
     needs: tuple[str, ...] = ()
     """The variables that predictions read, if not all of the model's."""
 
-    unscored = ""
-    """Why the model's rows have no likelihood, and what to use instead, if that is so."""
-
     def __init__(self, spec: S) -> None:
         self.spec = spec
 
@@ -68,12 +65,15 @@ class Engine(ABC, Generic[S]):
         `sample` runs over one chain after another. Where there is a response, it is scored given
         the predictors. A block holds a few million values at most.
         """
-        raise SamplingError(self.unscored or f"{self.spec.family} has no likelihood for each row.")
+        raise SamplingError(f"{self.spec.family} has no likelihood for each row.")
 
     def held_out(
         self, posterior: xr.Dataset, whole: S, rows: Array, rng: Generator
     ) -> Iterator[Array]:
-        """The same for some `rows` of the spec `whole`, of which this one has only other rows."""
+        """The same for some `rows` of the spec `whole`, of which this one has only other rows.
+
+        Each row is scored as one observation, whatever its weight.
+        """
         engine: Engine[Any] = type(self)(on_rows(whole, rows))  # type: ignore[arg-type]
         return engine.log_likelihood(posterior, rng)
 

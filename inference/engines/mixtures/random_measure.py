@@ -14,7 +14,7 @@ from bayeszoo.models.mixtures.random_measure import ProcessSpec
 
 from ...chains.kernel import Draws, Kernel, StatelessKernel, Trace
 from ...chains.results import SAMPLE_DIMS, predictions
-from ...errors import Finding
+from ...errors import Finding, SamplingError
 from ..engine import Engine
 
 _GRID, _LEAST_ROWS = 101, 10
@@ -45,10 +45,6 @@ class ExactProcess(StatelessKernel):
 
 class ProcessEngine(Engine[ProcessSpec]):
     needs = ("weights", "atoms")
-    unscored = (
-        "A dirichlet_process draws discrete distributions, which give a new value no density, so "
-        "it has no score. Use dpmm, which is a Dirichlet process of smooth densities."
-    )
 
     def kernel(self, method: str, rng: Generator) -> Kernel[Any]:
         return ExactProcess(self.spec)
@@ -76,6 +72,12 @@ class ProcessEngine(Engine[ProcessSpec]):
             y[at] = places[np.searchsorted(heights[1:], rng.random(len(rows)), side="right")]
         return predictions(posterior, {"obs": labels}, cdf=cdf, y=y).assign_coords(
             value=("obs", rows[:, 0])
+        )
+
+    def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
+        raise SamplingError(
+            "A dirichlet_process draws discrete distributions, which give a new value no density, "
+            "so it has no score. Use dpmm, which is a Dirichlet process of smooth densities."
         )
 
     def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:

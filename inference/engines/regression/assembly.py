@@ -68,9 +68,9 @@ class RegressionState(NamedTuple):
     local: Array
 
 
-def family_of(spec: Regression, rows: slice | Array) -> Family:
-    """The family of some of the model's own rows, with their response and weights."""
-    weights = spec.predictor.weights
+def family_of(spec: Regression, rows: slice | Array, *, weighted: bool = True) -> Family:
+    """The family of some of the model's own rows, with their response."""
+    weights = spec.predictor.weights if weighted else None
     known = spec.likelihood.known | ({} if weights is None else {"weights": weights})
     known = {key: v[rows] if isinstance(v, np.ndarray) else v for key, v in known.items()}
     kind: type[Family] = PARTS[spec.likelihood.kind]

@@ -100,7 +100,10 @@ class RegressionEngine(Engine[Regression]):
 
     def log_likelihood(self, posterior: xr.Dataset, rng: Generator) -> Iterator[Array]:
         """It is conditional on the groups' effects, and multiplied by the rows' weights."""
-        return self.held_out(posterior, self.spec, np.arange(len(self.spec.table.y)), rng)
+        draws, weights = stacked(posterior), self.spec.predictor.row_weights
+        for part in self._blocks(posterior, len(weights)):
+            rows = np.arange(part.start, part.stop)
+            yield weights[part] * self._score(draws, self.spec, rows, rng)
 
     def held_out(
         self, posterior: xr.Dataset, whole: Regression, rows: Array, rng: Generator
@@ -111,7 +114,7 @@ class RegressionEngine(Engine[Regression]):
 
     def _score(self, draws: Trace, whole: Regression, rows: Array, rng: Generator) -> Array:
         response = self.response(whole.table.X[rows], whole.table.rows[rows], rng)
-        return family_of(whole, rows).pointwise(*response.arguments(draws))
+        return family_of(whole, rows, weighted=False).pointwise(*response.arguments(draws))
 
     def replicate(self, posterior: xr.Dataset, rng: Generator) -> Array:
         """The groups keep their effects. Each row is drawn once, whatever its weight."""

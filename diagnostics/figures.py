@@ -34,6 +34,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
+    "date.converter": "concise",
 }
 
 
@@ -74,6 +75,9 @@ def drawing(ax: "Axes | None" = None, figure: "Figure | None" = None) -> Iterato
             f"figure must be a Matplotlib Figure or SubFigure, not a {type(figure).__name__}. "
             "Pass an Axes as ax."
         )
+    is_blank = figure is not None and figure.figure is figure and not figure.axes
+    if figure is not None and is_blank and figure.get_layout_engine() is None:
+        figure.set_layout_engine("constrained")  # Notes and legends need room of their own.
     with mpl.rc_context(_STYLE):
         if (given := figure if ax is None else ax) is not None:
             yield given
@@ -101,6 +105,12 @@ def one_axes(target: Any) -> Any:
 def figure_of(target: Any) -> Any:
     """What a plotting function returns: the figure or subfigure that it drew in."""
     return target.figure if is_axes(target) else target
+
+
+def make_room(target: Any, height: float, width: float = 0.0) -> None:
+    """Enlarge a figure to these inches. A size that the user chose is kept, as is a subfigure's."""
+    if target.figure is target and tuple(target.get_size_inches()) == SIZE:
+        target.set_size_inches(max(width, SIZE[0]), max(height, SIZE[1]))
 
 
 def comparison(

@@ -1,109 +1,134 @@
-"""Pictures of a mixture: its clusters, and how many there are."""
+"""Pictures of a mixture: its clusters on the user's columns, and how many there are."""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import stats
 
-from bayeszoo.inference.fits.clustering import clusters, relabel
+from bayeszoo.inference.chains.results import SAMPLE_DIMS
+from bayeszoo.inference.engines.mixtures.draws import pooled_arrays
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.mixtures.processes import cluster_count_prior
 
-from .parts import BLUE, INK, Scene, colour
+from ..figures import is_axes, one_axes
+from .partition import Partition
+from .parts import BLUE, GREY, INK, by_dashes, colour, draw_curve, some_rows
+from .scene import Scene
 
-_MAX_POINTS = 10_000
-_MAX_IN_LEGEND = 8
-_ELLIPSES = 15
+_ELLIPSES, _FEWEST_ROWS = 12, 3
 
 
-def draw_clustering(figure: Any, scene: Scene) -> None:
-    found, sticks = clusters(scene.model, scene.fit), scene.model.spec.sticks
-    if sticks:
-        ax, beside = figure.subplots(1, 2, width_ratios=(2.6, 1))
-        _counts(beside, found["n_clusters_probability"], sticks, len(scene.table.X))
+def draw_clustering(target: Any, scene: Scene) -> None:
+    partition, sticks = Partition(scene), scene.model.spec.sticks
+    if sticks and not is_axes(target):
+        ax, beside = target.subplots(1, 2, width_ratios=(2.6, 1))
+        prior = cluster_count_prior(len(scene.table.X), sticks.alpha, discount=sticks.discount)
+        draw_counts(beside, partition, "occupied components", prior[prior > prior.max() / 100])
     else:
-        ax = figure.subplots()
-    (_density if scene.numeric_columns == 1 else _ellipses)(ax, scene, found["labels"].values)
+        ax = one_axes(target)
+    columns = partition.columns(2)
+    (_density if len(columns) == 1 else _ellipses)(ax, partition, columns)
+    partition.add_legend(target, ax)
 
 
-def _density(ax: Any, scene: Scene, labels: Array) -> None:
-    grid, rows = scene.grid(0, 300, margin=0.12), scene.table.X[:, 0]
-    density = scene.predict(grid, membership=False)["density"]
-    (low, _, high), x = scene.interval(density), scene.in_units(0, grid)
-    heights, edges = np.histogram(rows, int(np.clip(3 * len(rows) ** 0.5, 5, 100)), density=True)
-    ax.stairs(heights, scene.in_units(0, edges), fill=True, color="0.88")
-    band = f"{scene.prob:.0%} band"
-    ax.fill_between(x, low, high, color=INK, alpha=0.25, linewidth=0, label=band)
-    ax.plot(x, density.mean(("chain", "draw")), color=INK, label="mean density")
-    step = -(-len(rows) // _MAX_POINTS)
-    for place, k in enumerate(np.unique(labels)):
-        seen = scene.in_units(0, rows[labels == k][::step])
-        ax.plot(seen, np.full(len(seen), -0.03 * high.max()), "|", color=colour(place))
-    ax.set(xlabel=f"{scene.columns[0].name}, coloured by cluster", ylabel="density")
-    ax.legend()
+def covariances(draws: xr.Dataset, columns: list[int]) -> Array:
+    """(chain, draw, component, column, column), whether the model's are full or diagonal."""
+    cov = draws["cov"].transpose(*SAMPLE_DIMS, ...).values[..., columns]
+    return np.asarray(
+        cov[..., None] * np.eye(len(columns)) if cov.ndim == 4 else cov[..., columns, :]
+    )
 
 
-def _ellipses(ax: Any, scene: Scene, labels: Array) -> None:
-    centre, projection, names = _plane(scene)
-    points = (scene.table.X - centre) @ projection
-    draws = relabel(scene.fit, model=scene.model)
-    mu = (draws["mu"].values.reshape(-1, *draws["mu"].shape[2:]) - centre) @ projection
-    cov = draws["cov"].values.reshape(-1, *draws["cov"].shape[2:])
-    if cov.ndim == 3:
-        cov = np.einsum("dkp,pi,pj->dkij", cov, projection, projection)
+def draw_counts(ax: Any, partition: Partition, name: str, prior: Any = None) -> None:
+    """The posterior of the number of components that hold a row, and perhaps its prior."""
+    scene = partition.scene
+    if partition.found is not None:
+        for dashes, part in by_dashes(scene, partition.found["n_clusters"]):
+            chances = np.bincount(part.values.ravel()) / part.size
+            first, last = np.flatnonzero(chances > min(0.001, chances.max() / 2))[[0, -1]]
+            counts, label = np.arange(first, last + 1), "posterior" if dashes == "-" else None
+            if scene.apart:
+                ax.stairs(
+                    chances[counts],
+                    np.arange(first, last + 2) - 0.5,
+                    color=BLUE,
+                    ls=dashes,
+                    label=label,
+                )
+            else:
+                ax.bar(counts, chances[counts], color=BLUE, label=label)
+    if prior is not None:
+        ax.plot(prior.index, prior, "o-", color=INK, markersize=3, linewidth=0.8, label="prior")
+        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
+        ax.legend(**above, ncols=2, fontsize="small", columnspacing=1, handlelength=1.2)
+    ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1, nbins=5)
+    ax.set(xlabel=name, ylabel="probability", ylim=(0, None))
+
+
+def _density(ax: Any, partition: Partition, columns: list[int]) -> None:
+    scene, (j,) = partition.scene, columns
+    grid, values, rows = scene.grid(j, 300, margin=0.12), scene.table.X[:, j], some_rows(scene)
+    if len(scene.columns) == 1:
+        density = scene.predict(grid[:, None], membership=False)["density"]
     else:
-        cov = projection.T @ cov @ projection
-    angle = np.linspace(0, 2 * np.pi, 80)
+        density = _marginal_density(scene.thinned(1000), j, grid)
+    bins = int(np.clip(3 * len(values) ** 0.5, 5, 100))
+    heights, edges = np.histogram(values, bins, density=True)
+    ax.stairs(heights, scene.in_units(j, edges), color=GREY, linewidth=0.8)
+    scene.note(f"The line is the mean density, in its {scene.level} band. Ticks are the rows.")
+    draw_curve(ax, scene, scene.in_units(j, grid), density, INK, use_mean=True)
+    below = np.full(len(values[rows]), -0.03 * ax.get_ylim()[1])
+    partition.draw_rows(ax, scene.in_units(j, values[rows]), below, rows, "|")
+    ax.set(xlabel=scene.columns[j].name, ylabel="density")
+
+
+def _marginal_density(draws: xr.Dataset, j: int, grid: Array) -> xr.DataArray:
+    """Of column j alone, as (chain, draw, obs)."""
+    weights, means = draws["weights"].values, draws["mu"].values[..., j]
+    sds = np.sqrt(covariances(draws, [j])[..., 0, 0])
+    parts = (
+        weights[..., k, None] * stats.norm.pdf(grid, means[..., k, None], sds[..., k, None])
+        for k in range(weights.shape[-1])
+    )
+    return xr.DataArray(sum(parts), dims=(*SAMPLE_DIMS, "obs"))
+
+
+def _ellipses(ax: Any, partition: Partition, columns: list[int]) -> None:
+    scene, rows = partition.scene, some_rows(partition.scene)
+    X, angle = scene.table.X, np.linspace(0, 2 * np.pi, 100)
     circle = np.sqrt(-2 * np.log(1 - scene.prob)) * np.array([np.cos(angle), np.sin(angle)])
-    step, size = -(-len(points) // _MAX_POINTS), 4 if len(points) < 2000 else 1.5
 
-    def show(xy: Array, *style: str, **options: Any) -> None:
-        placed = [scene.in_units(j, xy[j]) for j in (0, 1)] if len(centre) == 2 else xy
-        ax.plot(*placed, *style, **options)
+    def outline(mean: Array, cov: Array, **style: Any) -> None:
+        sds = np.sqrt(np.diag(cov))
+        r = np.clip(cov[0, 1] / sds.prod(), -1, 1)
+        points = mean[:, None] + sds[:, None] * (
+            np.array([[1, 0], [r, np.sqrt(1 - r**2)]]) @ circle
+        )
+        ax.plot(*map(scene.in_units, columns, points), **style)
 
-    numbers, sizes = np.unique(labels, return_counts=True)
-    for place, (k, count) in enumerate(zip(numbers, sizes, strict=True)):
-        name = f"{k}: {count:,}" if place < _MAX_IN_LEGEND else None
-        show(points[labels == k][::step].T, "o", color=colour(place), ms=size, mew=0, label=name)
-        if count > 2:
-            typical = np.median(mu[:, k], axis=0), cov[:, k].mean(axis=0)
-            some = list(zip(mu[:, k], cov[:, k], strict=True))[:: -(-len(mu) // _ELLIPSES)]
-            for (mean, spread), alpha in [*((pair, 0.12) for pair in some), (typical, 1.0)]:
-                outline = mean[:, None] + np.linalg.cholesky(spread) @ circle
-                show(outline, color=colour(place), alpha=alpha, linewidth=1.2)
-    low, high = points.min(axis=0), points.max(axis=0)
-    limits = np.array([low - 0.15 * (high - low), high + 0.15 * (high - low)]).T
-    for j, set_limits in enumerate((ax.set_xlim, ax.set_ylim)):
-        if high[j] > low[j]:
-            set_limits(*(scene.in_units(j, limits[j]) if len(centre) == 2 else limits[j]))
-    ax.set(xlabel=names[0], ylabel=names[1])
-    title = f"Ellipses hold {scene.prob:.0%} of a component; faint ones are single draws"
-    ax.set_title(title, fontsize="medium")
-    ax.legend(title="cluster: rows", fontsize="small", markerscale=5 / size)
-
-
-def _plane(scene: Scene) -> tuple[Array, Array, list[str]]:
-    """The centre, (feature, 2) projection and axis names of the plane to draw in.
-
-    It is the plane of the two features, or of the first two principal components if there are more.
-    """
-    X = scene.table.X
-    if X.shape[1] == 2:
-        return np.zeros(2), np.eye(2), [column.name for column in scene.columns]
-    sd = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
-    scores = (X - X.mean(axis=0)) / sd
-    directions = np.linalg.eigh(scores.T @ scores)[1][:, :-3:-1]
-    return X.mean(axis=0), directions / sd[:, None], [f"principal component {j}" for j in (1, 2)]
-
-
-def _counts(ax: Any, posterior: xr.DataArray, sticks: Any, rows: int) -> None:
-    """The prior and the posterior of the number of clusters."""
-    prior = cluster_count_prior(rows, sticks.alpha, discount=sticks.discount)
-    prior = prior[prior > prior.max() / 100]
-    posterior = posterior[posterior > 0.001]
-    ax.bar(posterior["count"], posterior, color=BLUE, label="posterior")
-    ax.plot(prior.index, prior, "o-", color=INK, markersize=3, linewidth=0.8, label="prior")
-    ax.xaxis.get_major_locator().set_params(integer=True)
-    ax.set(xlabel="number of clusters", ylabel="probability")
-    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
-    ax.legend(**above, ncols=2, fontsize="small", columnspacing=1)
+    x, y = (scene.in_units(j, X[rows, j]) for j in columns)
+    partition.draw_rows(ax, x, y, rows)
+    faint = "" if scene.apart else ", and faint ones are single draws"
+    scene.note(f"Each ellipse holds {scene.percent} of a component{faint * (not scene.is_prior)}.")
+    large = partition.components[np.bincount(partition.numbers + 1)[1:] >= _FEWEST_ROWS]
+    for dashes, part in by_dashes(scene, scene.thinned(1000, scene.aligned)):
+        weights, mu = pooled_arrays(part, "weights", "mu")
+        mu, cov = mu[..., columns], np.concatenate(covariances(part, columns))
+        some = range(0, len(mu), -(-len(mu) // _ELLIPSES))
+        if scene.is_prior:  # It has no typical components, so each draw shows its largest.
+            for d in some:
+                outline(
+                    mu[d, k := weights[d].argmax()], cov[d, k], color=colour(0), lw=1, alpha=0.5
+                )
+        elif scene.apart:
+            large = np.flatnonzero(np.median(weights, axis=0) * len(X) >= _FEWEST_ROWS)
+        for k in large:
+            ink = partition.colour_of(k)
+            for d in () if scene.apart else some:
+                outline(mu[d, k], cov[d, k], color=ink, alpha=0.12, linewidth=1)
+            typical = np.median(mu[:, k], axis=0), np.median(cov[:, k], axis=0)
+            outline(*typical, color=ink, linewidth=1.4, linestyle=dashes)
+    for j, set_limits in zip(columns, (ax.set_xlim, ax.set_ylim), strict=True):
+        set_limits(*scene.in_units(j, scene.grid(j, 2, 1.0 if scene.is_prior else 0.12)))
+    ax.set(xlabel=scene.columns[columns[0]].name, ylabel=scene.columns[columns[1]].name)

@@ -1,19 +1,19 @@
 """A glm's rows and predictions, on a scale that rows of any exposure or trials can share."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from bayeszoo.inference.fits.summaries import predict
+from bayeszoo.inference.chains.results import SAMPLE_DIMS
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.formula.evaluation import places_in
 from bayeszoo.models.regression.glm.spec import GLMSpec
 
-from .parts import Scene
+from .parts import MOST_POINTS
+from .scene import Scene, level_codes
 
-_MAX_VALUES, _BLOCK, _MOST_POINTS = 4_000_000, 20_000, 20_000
+_BLOCK = 20_000
 
 
 class Group(NamedTuple):
@@ -30,14 +30,13 @@ class Rows:
     row stands for, and `mass_names` says what it is made of. One row in `stride` is drawn.
     """
 
-    def __init__(self, scene: Scene, *, per_unit: bool) -> None:
-        self.scene, self.table, self.per_unit = scene, scene.table, per_unit
-        self.spec: GLMSpec = scene.model.spec
+    def __init__(self, spec: GLMSpec, *, per_unit: bool) -> None:
+        self.spec, self.table, self.per_unit = spec, spec.table, per_unit
         self.places = places_in(self.table.coding)
         self.has_classes = self.spec.task == "classification"
         self.mass = self.spec.predictor.row_weights * self._units(self.table.X)[1]
         self.kept = np.flatnonzero(self.mass > 0)
-        self.stride = -(-len(self.kept) // _MOST_POINTS) if self.spec.is_multilevel else 1
+        self.stride = -(-len(self.kept) // MOST_POINTS)
         self.mass_names = [name for role, name in self.spec.roles.items() if role != "se"]
         if per_unit and self.spec.link == "log":
             self.mass_names.append(self._exposure)
@@ -52,6 +51,16 @@ class Rows:
             return f"{name} per unit of {self._exposure}"
         return f"{name} − offset({' + '.join(offsets)})" if self.per_unit else name
 
+    @property
+    def classes(self) -> range:
+        """The classes to draw. One of two says it all, and a response of numbers is one pass."""
+        count = len(self.table.classes) if self.has_classes else 1
+        return range(count == 2, count)
+
+    def expected(self, predicted: xr.Dataset, c: int) -> xr.DataArray:
+        """The probability of class c, or else the expected response."""
+        return predicted["probability"].isel({"class": c}) if self.has_classes else predicted["f"]
+
     def observed(self, rows: Array) -> Array:
         shift, size = self._units(self.table.X[rows])
         return np.asarray((self.table.y[rows] - shift) / size)
@@ -63,35 +72,32 @@ class Rows:
         """The kept rows by level, or None for a quantity. Two values, as 0 and 1, are levels."""
         column, start = self.places[name]
         if column.levels is not None:
-            codes = self._codes(self.table.X, name)[self.kept]
+            codes = level_codes(column, start, self.table.X)[self.kept]
             return [Group(str(column.levels[k]), self.kept[codes == k]) for k in np.unique(codes)]
         x = self.table.X[self.kept, start]
         if len(values := np.unique(x)) > 2 or column.is_date:
             return None
         return [Group(f"{value:.12g}", self.kept[x == value]) for value in values]
 
-    def predict(self, X: Array, max_draws: int = 2000, *, groups: bool = False) -> xr.Dataset:
+    def predict(
+        self, scene: Scene, X: Array, max_draws: int = 2000, *, groups: bool = False
+    ) -> xr.Dataset:
         """Predictions at coded rows, on the scale of `observed`. `groups` adds their effects."""
-        given = pd.DataFrame({name: self._raw(X, name) for name in self.places}, range(len(X)))
-        grouping = [column for column in self.table.coding.columns if column.is_group and groups]
-        for j, column in enumerate(grouping, -len(grouping)):
-            given[column.name] = [(column.levels or ())[k] for k in X[:, j].astype(int)]
-        fit = self.scene.thinned(min(max_draws, max(_MAX_VALUES // len(X), 100)))
-        found = predict(self.scene.model, fit, given, random_seed=0, groups=groups)
+        found = scene.predict(X, max_draws, groups=groups)
         if self.has_classes:
             return found
         shift, size = (xr.DataArray(part, dims="obs") for part in self._units(X))
         return (found - shift) / size
 
-    def fitted(self) -> Array:
+    def fitted(self, scene: Scene) -> Array:
         """Each kept row's median f, or its mean probabilities, which sum to one."""
         parts = []
         for rows in np.array_split(self.kept, -(-len(self.kept) // _BLOCK)):
-            found, dims = self.predict(self.table.X[rows]), ("chain", "draw")
+            found = self.predict(scene, self.table.X[rows])
             if self.has_classes:
-                parts.append(found["probability"].mean(dims).values)
+                parts.append(found["probability"].mean(SAMPLE_DIMS).values)
             else:
-                parts.append(found["f"].median(dims, skipna=False).values)
+                parts.append(found["f"].median(SAMPLE_DIMS, skipna=False).values)
         return np.concatenate(parts)
 
     @property
@@ -109,15 +115,3 @@ class Rows:
         if self.per_unit and self.spec.link == "log":
             return shift, np.exp(formula.offset(X))
         return formula.offset(X) if self.per_unit else shift, size
-
-    def _codes(self, X: Array, name: str) -> Array:
-        column, start = self.places[name]
-        count = len(column.features)
-        codes = X[:, start : start + count] @ (np.arange(count) + column.has_reference)
-        return np.asarray(codes, int)
-
-    def _raw(self, X: Array, name: str) -> Any:
-        column, start = self.places[name]
-        if column.levels is None:
-            return column.decode(X[:, start])
-        return pd.Categorical.from_codes(self._codes(X, name), pd.Index(column.levels))

@@ -1,28 +1,26 @@
 """The picture of a glm with group terms or smooths: which panels it has, and where they go."""
 
-import textwrap
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from bayeszoo.models.regression.glm.spec import GLMSpec
 
-from ..figures import SIZE, short
+from ..figures import is_axes, make_room, one_axes, short
+from .coefficients import draw_coefficients
 from .group_effects import draw_caterpillar, draw_sds
-from .parts import Scene
+from .scene import Scene
 from .smooth_curves import draw_smooth, lines_of
 
-Panel = Callable[[Any], None]  # It draws in a subfigure of its own.
+Panel = Callable[[Any], None]  # It draws in a subfigure of its own, or in the user's Axes.
 _MOST_PANELS = 6  # Of smooths, and again of caterpillar plots.
 _ROW_INCHES, _COLUMN_INCHES = 3.5, 4.0
 
 
-def draw_multilevel(
-    figure: Any, scene: Scene, response: Panel | None, coefficients: Callable[..., None]
-) -> None:
+def draw_multilevel(target: Any, scene: Scene, response: Panel | None) -> None:
     """`response` shows the whole fixed part over the data, where one picture can.
 
-    Otherwise `coefficients(ax, among=)` shows those that no smooth's curve includes.
+    Otherwise a panel shows the coefficients that no smooth's curve includes.
     """
     spec: GLMSpec = scene.model.spec
     panels: list[Panel] = []
@@ -30,9 +28,8 @@ def draw_multilevel(
     in_curves = {j for line in lines.values() for j in line}
     among = [k for k, j in enumerate(spec.columns.free) if j not in in_curves]
     if among and not response and "beta" in scene.posterior:
-        panels.append(partial(_fixed, coefficients=partial(coefficients, among=among)))
-    if spec.groups:
-        panels.append(partial(draw_sds, scene=scene))
+        panels.append(partial(_fixed, scene=scene, among=among))
+    sds: list[Panel] = [partial(draw_sds, scene=scene)] * bool(spec.groups)
     smooths = [
         (smooth.name, partial(draw_smooth, scene=scene, smooth=smooth, line=lines[smooth], c=c))
         for c in outcomes
@@ -47,20 +44,21 @@ def draw_multilevel(
         for g in spec.groups
         if t < len(g.terms)
     ]
-    panels += [panel for _, panel in (*smooths[:_MOST_PANELS], *effects[:_MOST_PANELS])]
-    _arrange(figure, response, panels)
+    if is_axes(target):
+        return (
+            response or [*(each for _, each in smooths), *panels, *(each for _, each in effects)][0]
+        )(target)
+    panels += [panel for _, panel in smooths[:_MOST_PANELS]]
+    _arrange(target, response, [*panels, *sds, *(panel for _, panel in effects[:_MOST_PANELS])])
     if left_out := [name for name, _ in (*smooths[_MOST_PANELS:], *effects[_MOST_PANELS:])]:
         names = list(dict.fromkeys(map(short, left_out)))
         listed = "; ".join(names[:6]) + "; …" * (len(names) > 6)
-        note = f"No room for {len(left_out)} more panel(s), of {listed}"
-        figure.supxlabel(textwrap.fill(note, 120), fontsize="small")
+        scene.note(f"There is no room for {len(left_out)} more panel(s), of {listed}.")
 
 
-def _fixed(figure: Any, coefficients: Callable[[Any], None]) -> None:
-    coefficients(ax := figure.subplots())
-    labels = [label.get_text().split("\n") for label in ax.get_yticklabels()]
-    ax.set_yticks(ax.get_yticks(), ["\n".join(short(s, 28) for s in each) for each in labels])
-    ax.set_title(f"Fixed coefficients\n{ax.get_title()}".strip(), fontsize="medium")
+def _fixed(target: Any, scene: Scene, among: list[int]) -> None:
+    draw_coefficients(ax := one_axes(target), scene, among)
+    ax.set_title("Fixed coefficients", fontsize="medium")
 
 
 def _arrange(figure: Any, response: Panel | None, panels: list[Panel]) -> None:
@@ -70,10 +68,7 @@ def _arrange(figure: Any, response: Panel | None, panels: list[Panel]) -> None:
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = [[response]] if response else []
     rows += [panels[i : i + columns] for i in range(0, len(panels), columns)]
-    # A size that the caller chose is kept, and a subfigure has none of its own.
-    if figure.figure is figure and tuple(figure.get_size_inches()) == SIZE:
-        width, height = _COLUMN_INCHES * columns, _ROW_INCHES * len(rows)
-        figure.set_size_inches(max(width, SIZE[0]), max(height, SIZE[1]))
+    make_room(figure, _ROW_INCHES * len(rows), _COLUMN_INCHES * columns)
     grid = figure.add_gridspec(len(rows), 6, wspace=0.06, hspace=0.04)
     for r, row in enumerate(rows):
         span = 6 // len(row)

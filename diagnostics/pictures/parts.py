@@ -1,22 +1,20 @@
-"""What the pictures of different models share."""
+"""The colours and marks that the pictures of different models share."""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bayeszoo.inference.chains.stacks import Fit
-from bayeszoo.inference.fits.pairing import engine_and_posterior
-from bayeszoo.inference.fits.summaries import predict
+from bayeszoo.inference.chains.results import SAMPLE_DIMS
 from bayeszoo.models.arrays import Array
-from bayeszoo.models.data.intake import Table
 
-from ..figures import short
+from ..figures import is_axes
+from .scene import Scene
 
-BLUE, INK = "#2563c9", "#333333"
+BLUE, INK, GREY = "#2563c9", "#333333", "#9ca3af"
 PALETTE = (BLUE, "#e08a1e", "#1a7f5a", "#c2362f", "#7c4dbd", "#8a5a44", "#d660a8", "#0f9bb0")
-_MAX_VALUES = 4_000_000
-_MAX_COEFFICIENTS = 20
+MOST_POINTS, MANY_POINTS = 20_000, 2000
+_DASHES = {"solid": "-", "dashed": "--", "dotted": ":", "dash-dotted": "-."}
 
 
 def colour(index: int) -> str:
@@ -28,58 +26,12 @@ def legend_label(value: Any) -> str:
     return f"\u200b{value}" if str(value).startswith("_") else str(value)
 
 
-class Scene:
-    """A model with its fit, and the predictions that a picture needs."""
-
-    def __init__(self, model: Any, fit: Fit, prob: float) -> None:
-        self.model, self.fit, self.prob = model, fit, prob
-        self.posterior = engine_and_posterior(model, fit, "bz.plot")[1]
-        self.table: Table = model.spec.table
-
-    @property
-    def columns(self) -> Any:
-        return self.table.coding.columns
-
-    @property
-    def numeric_columns(self) -> int:
-        """The number of columns, or 0 if any holds categories and so cannot be an axis."""
-        return len(self.columns) * all(column.levels is None for column in self.columns)
-
-    @property
-    def outcomes(self) -> list[Any]:
-        """The classes that have a predictor each, or [None] if there is only one predictor."""
-        return list(self.table.classes[1:]) if "outcome" in self.posterior.dims else [None]
-
-    def versus(self, c: int) -> str:
-        """A line for a title, which names outcome c if there are several."""
-        if self.outcomes == [None]:
-            return ""
-        return "\n" + " against ".join(short(str(self.table.classes[k]), 18) for k in (c + 1, 0))
-
-    def in_units(self, j: int, values: Array) -> Any:
-        """Coded values of column j, as the user gave them."""
-        return self.columns[j].decode(values)
-
-    def grid(self, j: int, size: int, margin: float = 0.04) -> Array:
-        x = self.table.X[:, j]
-        pad = margin * (np.ptp(x) or abs(x[0]) or 1.0)
-        return np.linspace(x.min() - pad, x.max() + pad, size)
-
-    def predict(self, *columns: Array, max_draws: int = 4000, **options: Any) -> xr.Dataset:
-        """Predict from thinned draws, at coded values of every column or at the model's rows."""
-        X = {self.columns[j].name: self.in_units(j, x) for j, x in enumerate(columns)} or None
-        rows = len(columns[0]) if columns else len(self.table.X)
-        thinned = self.thinned(min(max_draws, max(_MAX_VALUES // rows, 100)))
-        return predict(self.model, thinned, X, random_seed=0, joint=False, **options)
-
-    def thinned(self, max_draws: int) -> xr.DataTree:
-        step = -(-self.posterior.sizes["chain"] * self.posterior.sizes["draw"] // max_draws)
-        return xr.DataTree.from_dict({"posterior": self.posterior.isel(draw=np.s_[::step])})
-
-    def interval(self, draws: xr.DataArray) -> Array:
-        """The lower end, the median and the upper end, stacked on the first axis."""
-        levels = [(1 - self.prob) / 2, 0.5, (1 + self.prob) / 2]
-        return draws.quantile(levels, ("chain", "draw"), skipna=False).values
+def add_legend(target: Any, ax: Any, title: str | None = None, **options: Any) -> None:
+    """Beside the panel, where it hides nothing. In the user's Axes it must stay inside."""
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    inside = {"loc": "best", "frameon": True, "framealpha": 0.8, "edgecolor": "none"}
+    place = inside if is_axes(target) else beside
+    ax.legend(title=title, fontsize="small", title_fontsize="small", **place, **options)
 
 
 def draw_band(ax: Any, x: Any, bounds: Array, ink: str, alpha: float, **line: Any) -> None:
@@ -88,45 +40,71 @@ def draw_band(ax: Any, x: Any, bounds: Array, ink: str, alpha: float, **line: An
     ax.plot(x, bounds[1], color=ink, **line)
 
 
-def draw_coefficients(
-    ax: Any,
-    scene: Scene,
-    factors: Array | None = None,
-    what: str = "beta × sd of the feature",
-    among: Any = np.s_[:],
-) -> Array:
-    """The largest effects, times `factors` so that they share an axis. Returns their positions.
+def by_dashes(scene: Scene, draws: Any) -> list[tuple[str, Any]]:
+    """`Scene.split`, with a line style for each part. A note tells the chains' styles."""
+    if scene.apart:
+        pairs = zip(scene.apart, _DASHES, strict=False)
+        styles = ", ".join(f"{scene.chain_name(chain)} {name}" for chain, name in pairs)
+        scene.note(f"Each chain has its own line: {styles}.")
+    return list(zip(_DASHES.values(), scene.split(draws), strict=False))
 
-    By default, each is for one sd of its feature. `factors` and the positions are `among` these.
-    """
-    factors = scene.model.spec.predictor.x_scale if factors is None else factors
-    beta = scene.posterior["beta"].isel(feature=among) * xr.DataArray(factors, dims="feature")
-    if "outcome" not in beta.dims:
-        beta = beta.expand_dims("outcome")
-    low, middle, high = scene.interval(beta.transpose(..., "outcome", "feature"))
-    shown = np.sort(np.argsort(-np.abs(middle).max(axis=0))[:_MAX_COEFFICIENTS])
-    several = len(middle) > 1
-    for c in range(len(middle)):
-        y = np.arange(len(shown)) + 0.6 * (c - (len(middle) - 1) / 2) / len(middle)
-        ink = colour(c + several)
-        label = legend_label(scene.table.classes[c + 1]) if several else None
-        ax.hlines(y, low[c, shown], high[c, shown], color=ink, linewidth=2)
-        ax.plot(middle[c, shown], y, "o", color=ink, markersize=4, label=label)
+
+def draw_curve(
+    ax: Any, scene: Scene, x: Any, draws: xr.DataArray, ink: str, *, label: str | None = None,
+    use_mean: bool = False, **line: Any,
+) -> None:  # fmt: skip
+    """The median of (chain, draw, point) values in its band, or each chain's if they disagree."""
+    for dashes, part in by_dashes(scene, draws):
+        bounds = scene.interval(part)
+        if use_mean:
+            bounds[1] = part.mean(SAMPLE_DIMS)
+        alpha = 0.1 if scene.apart else 0.25
+        draw_band(ax, x, bounds, ink, alpha, linestyle=dashes, label=label, **line)
+        label = None
+
+
+def draw_intervals(
+    ax: Any, scene: Scene, places: Array, draws: xr.DataArray, ink: str, *, room: float = 0.6,
+    label: str | None = None, is_upright: bool = False, size: float = 4,
+) -> None:  # fmt: skip
+    """A dot and a bar at each place. Chains that disagree get one each, and share the `room`."""
+    parts = scene.split(draws)
+    if scene.apart:
+        names = ", ".join(map(scene.chain_name, scene.apart))
+        scene.note(f"Each chain has its own bar, in this order: {names}.")
+    for k, part in enumerate(parts):
+        (low, middle, high), at = scene.interval(part), dodged(places, k, len(parts), room)
+        thickness = size * (0.6 if scene.apart else 1)
+        (ax.vlines if is_upright else ax.hlines)(at, low, high, color=ink, linewidth=thickness / 2)
+        xy = (at, middle) if is_upright else (middle, at)
+        ax.plot(*xy, "o", color=ink, markersize=thickness, label=None if k else label)
+
+
+def dodged(places: Array, k: int, count: int, room: float = 0.6) -> Array:
+    """Where the k-th of `count` marks goes, when they share the `room` about each place."""
+    return places + room * (k - (count - 1) / 2) / count
+
+
+def draw_points(ax: Any, x: Any, y: Any, ink: str = INK, **style: Any) -> None:
+    """Many points are small and faint, and are kept as an image inside a PDF or an SVG."""
+    many = len(y) > MANY_POINTS
+    usual = {"alpha": 0.25 if many else 0.6, "markersize": 2 if many else 7, "mew": 0}
+    ax.plot(x, y, ".", color=ink, rasterized=many, **usual | style)
+
+
+def some_rows(scene: Scene) -> slice:
+    """The rows to draw. A note says so if they are not all."""
+    step = -(-len(scene.table.X) // MOST_POINTS)
+    scene.note(f"One row in {step:,} is drawn." * (step > 1))
+    return np.s_[::step]
+
+
+def write_values(ax: Any, values: Array) -> None:
+    """A column of numbers to the right of the rows at 0, 1, 2 and so on."""
+    style = {"transform": ax.get_yaxis_transform(), "va": "center", "size": 8, "color": "0.45"}
+    for y, value in enumerate(values):
+        ax.text(1.01, y, f"{float(f'{value:.3g}'):,.10g}".replace("-", "−"), **style)
+
+
+def zero_line(ax: Any) -> None:
     ax.axvline(0, color="0.7", linewidth=1, zorder=0)
-    ax.set_yticks(range(len(shown)), beta["feature"].values[shown])
-    ax.set_ylim(len(shown) - 0.5, -0.5)
-    ax.set_xlabel(f"{what}, {scene.prob:.0%} interval")
-    if len(shown) < middle.shape[1]:
-        ax.set_title(f"The {len(shown)} largest of {middle.shape[1]}", fontsize="medium")
-    if several:
-        ax.legend(title=f"against {scene.table.classes[0]}")
-    return shown
-
-
-def axes_for_data(figure: Any, scene: Scene) -> Any:
-    """The axes for the data, beside the coefficients if the model has any."""
-    if "beta" not in scene.posterior:
-        return figure.subplots()
-    left, right = figure.subplots(1, 2)
-    draw_coefficients(left, scene)
-    return right

@@ -10,8 +10,11 @@ from bayeszoo.models.formula.evaluation import places_in
 from bayeszoo.models.regression.glm.spec import GLMSpec
 from bayeszoo.models.regression.multilevel.smooths import SmoothTerm
 
-from ..figures import short
-from .parts import PALETTE, Scene, colour, draw_band, legend_label
+from ..figures import one_axes, short
+from .coefficients import predictor_scale
+from .parts import PALETTE, by_dashes, colour, draw_curve, legend_label
+from .scene import Scene
+from .ticks import logged_column, spans_decades, use_log_scale
 
 _GRID, _MOST_DRAWS, _MOST_ROWS, _MOST_CURVES = 150, 1000, 5000, 30
 
@@ -27,43 +30,38 @@ def lines_of(spec: GLMSpec) -> dict[SmoothTerm, list[int]]:
     return lines
 
 
-def draw_smooth(figure: Any, scene: Scene, smooth: SmoothTerm, line: list[int], c: int) -> None:
+def draw_smooth(target: Any, scene: Scene, smooth: SmoothTerm, line: list[int], c: int) -> None:
     """A curve for each level of `by`, on the predictor's scale, for outcome c."""
-    ax, spec, levels = figure.subplots(), scene.model.spec, smooth.levels or (None,)
+    ax, spec, levels = one_axes(target), scene.model.spec, smooth.levels or (None,)
     places, node = places_in(scene.table.coding), smooth.written.x
     column = places[node.value][0] if node.kind == "column" else None
     is_date = column is not None and column.is_date
     grids, curves = _curves(scene, smooth, line, c, is_date)
+    logged = logged_column(node) if not smooth.period else None
     for k, curve in curves.items():
-        at = column.decode(grids[k]) if column else grids[k]
-        bounds = scene.interval(xr.DataArray(curve, dims=("chain", "draw", "x")))
-        if len(levels) > len(PALETTE):
-            ax.plot(at, bounds[1], color=colour(0), alpha=0.6, linewidth=1)
-        else:
-            draw_band(ax, at, bounds, colour(k), 0.2, label=legend_label(short(str(levels[k]), 20)))
-    note = f"median and {scene.prob:.0%} band"
+        at = column.decode(grids[k]) if column else np.exp(grids[k]) if logged else grids[k]
+        draws = xr.DataArray(curve, dims=("chain", "draw", "x"))
+        if len(levels) <= len(PALETTE):
+            draw_curve(
+                ax, scene, at, draws, colour(k), label=legend_label(short(str(levels[k]), 20))
+            )
+            continue
+        for dashes, part in by_dashes(scene, draws):
+            ax.plot(at, scene.interval(part)[1], dashes, color=colour(0), alpha=0.6, linewidth=1)
+    title = f"{short(smooth.name, 40)}{scene.versus(c)}"
     if len(levels) > len(PALETTE):
         some = f"{len(curves)} of " * (len(curves) < len(levels))
-        note = f"medians for {some}the {len(levels):,} levels"
-    elif smooth.levels:
-        ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3)
-    if is_date:
-        _date_ticks(ax.xaxis, getattr(at, "tz", None))
-    name = short(scene.table.target_name, 24)
-    scale = name if spec.link == "identity" else f"the {spec.link} scale"
+        title += f"\nmedians for {some}the {len(levels):,} levels"
+    else:
+        scene.note(f"A smooth is a median in its {scene.level} band, about its mean over the rows.")
+        if smooth.levels:
+            ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3)
+    if logged and spans_decades(scene.table.X[:, places[logged][1]]):
+        use_log_scale(ax, "x")
     each = ", each centred" * _is_shared(spec, smooth, (smooth.written.by,))
-    ax.set_xlabel(short(smooth.x_name, 30) + ", over one period" * bool(smooth.period))
-    ax.set_ylabel(f"effect on {scale}{each}")
-    ax.set_title(f"{short(smooth.name, 40)}{scene.versus(c)}\n{note}", fontsize="medium")
-
-
-def _date_ticks(axis: Any, zone: Any) -> None:
-    """Few and short, since a panel is narrow."""
-    import matplotlib.dates
-
-    dates: Any = matplotlib.dates  # It has no annotations.
-    axis.set_major_locator(locator := dates.AutoDateLocator(zone, minticks=3, maxticks=7))
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+    ax.set_xlabel(short(logged or smooth.x_name, 30) + ", over one period" * bool(smooth.period))
+    ax.set_ylabel(f"effect on {predictor_scale(spec)}{each}")
+    ax.set_title(title, fontsize="medium")
 
 
 def _curves(
@@ -71,7 +69,7 @@ def _curves(
 ) -> tuple[dict[int, Array], dict[int, Array]]:
     """Each level's grid and (chain, draw, grid) curve, less the mean over the rows."""
     spec: GLMSpec = scene.model.spec
-    posterior = scene.thinned(_MOST_DRAWS)["posterior"].to_dataset()
+    posterior = scene.thinned(_MOST_DRAWS)
     posterior = posterior.isel(outcome=c, missing_dims="ignore").transpose("chain", "draw", ...)
     coef = posterior[f"{smooth.name}_coef"].values
     coef = coef.reshape(*coef.shape[:2], -1, smooth.size)

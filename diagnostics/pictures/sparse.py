@@ -4,39 +4,45 @@ from typing import Any
 
 import numpy as np
 
-from .parts import BLUE, INK, Scene
+from bayeszoo.inference.chains.results import SAMPLE_DIMS
 
-_MOST_SHOWN = 20
+from ..figures import is_axes, make_room, one_axes
+from .coefficients import MOST_COEFFICIENTS, draw_effects, steps_of
+from .parts import BLUE, INK, dodged
+from .scene import Scene
+from .ticks import name_some_ticks
 
 
-def draw_sparse(figure: Any, scene: Scene) -> None:
+def draw_sparse(target: Any, scene: Scene) -> None:
     """The leading features' effects, beside their chances of inclusion or all features' effects."""
-    posterior = scene.posterior.transpose("chain", "draw", ...)
-    sd, names = scene.model.spec.predictor.x_scale, posterior["feature"].values
-    means = posterior["beta"].values.mean(axis=(0, 1)) * sd
-    chances = posterior["included"].values.mean(axis=(0, 1)) if "included" in posterior else None
-    keys = (-np.abs(means),) if chances is None else (-np.abs(means), -chances.round(2))
-    shown = np.lexsort(keys)[:_MOST_SHOWN]
-    low, middle, high = scene.interval(posterior["beta"].isel(feature=shown)) * sd[shown]
-
-    left, right = figure.subplots(1, 2, sharey=chances is not None)
-    places = np.arange(len(shown))
-    left.hlines(places, low, high, color=BLUE, linewidth=2)
-    left.plot(middle, places, "o", color=BLUE, markersize=4)
-    left.axvline(0, color="0.7", linewidth=1, zorder=0)
-    left.set_yticks(places, names[shown])
-    left.set(ylim=(len(shown) - 0.5, -0.5))
-    left.set_xlabel(f"beta × sd of the feature, {scene.prob:.0%} interval")
+    posterior, names = scene.posterior, scene.posterior["feature"].values
+    steps = steps_of(scene.model.spec, np.arange(len(names)))
+    # A feature that any one chain favours is a leading one.
+    sizes = np.max([np.abs(p.mean(SAMPLE_DIMS)) for p in scene.split(posterior["beta"])], axis=0)
+    has_chances, keys = "included" in posterior, [-sizes * steps]
+    if has_chances:
+        chances = np.array([p.mean(SAMPLE_DIMS) for p in scene.split(posterior["included"])])
+        keys.append(-chances.max(axis=0).round(2))
+    shown = np.lexsort(keys)[:MOST_COEFFICIENTS]
+    make_room(target, height=1.4 + len(shown) * (0.3 if scene.apart else 0.2))
+    if is_axes(target) or not (has_chances or len(shown) < len(names)):
+        left, right = one_axes(target), None
+    else:
+        left, right = target.subplots(1, 2, sharey=has_chances)
+    draw_effects(left, scene, shown)
     if len(shown) < len(names):
-        word = "largest" if chances is None else "likeliest"
-        left.set_title(f"The {len(shown)} {word} of {len(names):,}", fontsize="medium")
-    if chances is not None:
-        right.barh(places, chances[shown], 0.6, color=BLUE)
+        word = "likeliest" if has_chances else "largest"
+        scene.note(f"These are the {len(shown)} {word} of {len(names):,} features.")
+    if right and has_chances:
+        for k, each in enumerate(chances):
+            places = dodged(np.arange(len(shown)), k, len(chances))
+            right.barh(places, each[shown], 0.55 / len(chances), color=BLUE)
         right.set(xlim=(0, 1), xlabel="probability of inclusion")
-        return
-    right.axhline(0, color="0.7", linewidth=1, zorder=0)
-    right.plot(means, ".", color=INK, markersize=3)
-    right.plot(shown, means[shown], "o", color=BLUE, markersize=4)
-    right.locator_params("x", integer=True, nbins=5)
-    right.set(xlabel="position of the feature", ylabel="mean of beta × sd of the feature")
-    right.set_title("Every feature", fontsize="medium")
+    elif right:
+        means = posterior["beta"].mean(SAMPLE_DIMS).values * steps
+        right.axhline(0, color="0.7", linewidth=1, zorder=0)
+        right.plot(means, ".", color=INK, markersize=3)
+        right.plot(shown, means[shown], "o", color=BLUE, markersize=4)
+        name_some_ticks(right.xaxis, names, 4, 12)
+        right.set_xlabel("every feature, in the order of the columns")
+        right.set_ylabel("mean effect of a step of about one sd")

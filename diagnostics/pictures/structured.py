@@ -1,85 +1,80 @@
-"""Pictures of mixtures by group, over time, and along a sequence."""
+"""Pictures of mixtures by group and over time."""
 
 from typing import Any
 
 import numpy as np
 
-from bayeszoo.inference.fits.clustering import clusters, relabel
-from bayeszoo.models.arrays import Array
+from bayeszoo.inference.chains.results import SAMPLE_DIMS
 
-from .parts import BLUE, INK, Scene, colour, draw_band
+from ..figures import is_axes, make_room, short
+from .partition import Partition
+from .parts import colour, dodged, draw_curve, some_rows
+from .scene import Scene
 
-_MAX_GROUPS, _MAX_POINTS, _MAX_STEPS = 30, 10_000, 1000
-
-
-def _points(ax: Any, x: Array, y: Array, labels: Array) -> None:
-    step = -(-len(x) // _MAX_POINTS)
-    for k in np.unique(labels):
-        rows = np.flatnonzero(labels == k)[::step]
-        ax.plot(x[rows], y[rows], "o", color=colour(k), ms=3.5, mew=0, alpha=0.7, label=k)
+_MAX_GROUPS, _PRIOR_COMPONENTS = 30, 3
 
 
-def _weights(scene: Scene) -> Any:
-    return relabel(scene.thinned(1000), model=scene.model)["weights"]
-
-
-def draw_groups(figure: Any, scene: Scene) -> None:
-    spec, labels = scene.model.spec, clusters(scene.model, scene.fit)["labels"].values
-    left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
+def draw_groups(target: Any, scene: Scene) -> None:
+    """Each group's rows along one column, beside the group's weights."""
+    spec, partition = scene.model.spec, Partition(scene)
     shown = np.sort(np.argsort(-np.bincount(spec.contexts), kind="stable")[:_MAX_GROUPS])
-    rows, y = np.isin(spec.contexts, shown), np.arange(len(shown))
-    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, rows.sum())
-    heights = shown.searchsorted(spec.contexts[rows]) + jitter
-    _points(left, scene.in_units(0, scene.table.X[rows, 0]), heights, labels[rows])
-    left.set_yticks(y, [str(spec.levels[g]) for g in shown])
-    left.set_xlabel(f"{scene.columns[0].name}, coloured by cluster")
+    make_room(target, height=1.4 + 0.2 * len(shown))
+    ax, beside = (
+        (target, None)
+        if is_axes(target)
+        else target.subplots(1, 2, sharey=True, width_ratios=(2, 1))
+    )
+    rows = np.arange(len(spec.contexts))[some_rows(scene)]
+    rows, (j,) = rows[np.isin(spec.contexts[rows], shown)], partition.columns(1)
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(rows))
+    heights, places = shown.searchsorted(spec.contexts[rows]) + jitter, np.arange(len(shown))
+    partition.draw_rows(ax, scene.in_units(j, scene.table.X[rows, j]), heights, rows)
+    ax.set_yticks(places, [short(str(spec.levels[g]), 28) for g in shown])
+    ax.set(xlabel=scene.columns[j].name, ylim=(len(shown) - 0.5, -0.5))
     if len(shown) < len(spec.levels):
-        left.set_title(f"The {len(shown)} largest of {len(spec.levels)} groups", fontsize="medium")
-    left.invert_yaxis()
-    weights, start = _weights(scene).mean(("chain", "draw")).values[shown], np.zeros(len(shown))
-    for k in np.unique(labels):
-        right.barh(y, weights[:, k], left=start, color=colour(k), label=k)
-        start += weights[:, k]
-    right.barh(y, 1 - start, left=start, color="0.85", label="other")
-    right.set(xlabel="mean weight", xlim=(0, 1))
-    right.legend(title="cluster", loc="upper left", bbox_to_anchor=(1, 1))
+        scene.note(f"These are the {len(shown)} largest of {len(spec.levels):,} groups.")
+    partition.add_legend(target, beside or ax, handles=ax.get_legend_handles_labels()[0])
+    if beside is None:
+        return
+    parts = scene.split(scene.aligned["weights"])
+    for c, part in enumerate(parts):
+        weights, start = part.mean(SAMPLE_DIMS).values[shown], np.zeros(len(shown))
+        y, height = dodged(places, c, len(parts), 0.8), 0.7 / len(parts)
+        for number, k in enumerate(_components(partition)):
+            beside.barh(y, weights[:, k], height, start, color=colour(number))
+            start += weights[:, k]
+        beside.barh(y, 1 - start, height, start, color="0.85")
+    beside.set(xlabel="mean weight in the group", xlim=(0, 1))
+    scene.note("Grey weight belongs to other components.")
+    if scene.apart:
+        names = ", ".join(map(scene.chain_name, scene.apart))
+        scene.note(f"Each chain has its own bar, in this order: {names}.")
 
 
-def draw_times(figure: Any, scene: Scene) -> None:
-    spec, labels = scene.model.spec, clusters(scene.model, scene.fit)["labels"].values
-    above, below = figure.subplots(2, 1, sharex=True)
-    times, bounds = np.array(spec.levels), scene.interval(_weights(scene))
-    _points(above, times[spec.contexts], scene.in_units(0, scene.table.X[:, 0]), labels)
-    for k in np.unique(labels):
-        draw_band(below, times, bounds[..., k], colour(k), 0.2)
-    above.set_ylabel(scene.columns[0].name)
-    above.legend(title="cluster", loc="upper left", bbox_to_anchor=(1, 1))
-    below.set(xlabel="time", ylabel=f"weight, {scene.prob:.0%} band")
+def draw_times(target: Any, scene: Scene) -> None:
+    """The rows over time, above the clusters' weights."""
+    spec, partition, rows = scene.model.spec, Partition(scene), some_rows(scene)
+    make_room(target, height=5.5)
+    ax, below = (target, None) if is_axes(target) else target.subplots(2, 1, sharex=True)
+    times, (j,) = np.array(spec.levels), partition.columns(1)
+    values = scene.in_units(j, scene.table.X[rows, j])
+    partition.draw_rows(ax, times[spec.contexts[rows]], values, rows)
+    ax.set_ylabel(scene.columns[j].name)
+    partition.add_legend(target, ax)
+    (below or ax).set_xlabel({None: "time", False: "date", True: "date (UTC)"}[spec.has_zone])
+    if below is None:
+        return
+    scene.note(f"Lines are median weights, in {scene.level} bands.")
+    weights = scene.thinned(2000, scene.aligned)["weights"]
+    for number, k in enumerate(_components(partition)):
+        draw_curve(below, scene, times, weights[..., k], colour(number))
+    below.set(ylabel="weight", ylim=(0, None))
 
 
-def draw_sequence(figure: Any, scene: Scene) -> None:
-    spec = scene.model.spec
-    mosaic = [["rows", "count"], ["states", "count"]] if spec.gamma else [["rows"], ["states"]]
-    widths = (4, 1)[: len(mosaic[0])]
-    axes = figure.subplot_mosaic(mosaic, height_ratios=(2, 1), width_ratios=widths)
-    found = scene.predict(max_draws=200).isel(obs=slice(_MAX_STEPS))
-    steps, path = found["obs"].values, found["best_path"].values
-    values, ax = scene.in_units(0, scene.table.X[:_MAX_STEPS, 0]), axes["rows"]
-    ax.plot(steps, values, color="0.8", linewidth=0.6, zorder=0)
-    _points(ax, steps, values, path)
-    for start in np.flatnonzero(np.diff(spec.contexts[:_MAX_STEPS])):
-        ax.axvline(start + 0.5, color=INK, linewidth=0.6)
-    ax.set_ylabel(scene.columns[0].name)
-    ax.legend(title="state on the best path", ncols=8, loc="lower center", bbox_to_anchor=(0.5, 1))
-    smoothed, used = found["smoothed"].mean(("chain", "draw")).values, np.unique(path)
-    layers = [*smoothed[:, used].T, 1 - smoothed[:, used].sum(axis=1)]
-    axes["states"].sharex(ax)
-    axes["states"].stackplot(steps, layers, colors=[*map(colour, used), "0.85"], step="mid")
-    total = len(scene.table.X)
-    cut = f", the first {len(steps):,} of {total:,}" if total > len(steps) else ""
-    axes["states"].set(xlabel=f"step{cut}", ylabel="smoothed", ylim=(0, 1))
-    if spec.gamma:
-        chance = clusters(scene.model, scene.fit)["n_clusters_probability"]
-        axes["count"].bar(chance["count"], chance, color=BLUE)
-        axes["count"].xaxis.get_major_locator().set_params(integer=True)
-        axes["count"].set(xlabel="states used", ylabel="probability")
+def _components(partition: Partition) -> Any:
+    """Those whose weights are shown. A prior has no clusters, and shows its largest few."""
+    scene = partition.scene
+    if not scene.is_prior:
+        return partition.components
+    scene.note("Colours are the largest few components.")
+    return range(min(_PRIOR_COMPONENTS, scene.model.spec.count))

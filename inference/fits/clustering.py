@@ -90,7 +90,9 @@ def clusters(
     -------
     xarray.Dataset
         - `labels` (obs): the partition, numbered as the components are in `bz.summary` and
-          `bz.predict`.
+          `bz.predict`. A component that is not in the partition leaves a gap in these numbers.
+        - `cluster` (obs): the same partition, numbered 0, 1, 2 and so on without gaps, in the order
+          of `labels`. `bz.plot` shows these numbers.
         - `uncertainty` (obs): the probability that the row's cluster consists mostly of rows with
           another label.
         - `n_clusters` (chain, draw): the number of components that hold a row.
@@ -145,6 +147,7 @@ def clusters(
     result = xr.Dataset(
         {
             "labels": ("obs", labels),
+            "cluster": ("obs", np.unique(labels, return_inverse=True)[1]),
             "uncertainty": ("obs", uncertainty),
             "n_clusters": (SAMPLE_DIMS, occupied),
             "n_clusters_probability": ("count", np.bincount(occupied.ravel())[1:] / total),

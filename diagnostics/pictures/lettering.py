@@ -1,0 +1,55 @@
+"""The words on a picture: what its bands are, and whether it is of a prior or of a doubtful fit."""
+
+import textwrap
+from typing import Any
+
+from ..figures import VERDICT_COLOURS, is_axes
+from .parts import INK
+from .scene import Scene
+
+_POINTS = 8.5
+_LETTER_WIDTH, _BOLD_LETTER_WIDTH = 0.56, 0.68  # As shares of the font's size.
+
+
+def write_notes(target: Any, scene: Scene) -> None:
+    """Under a figure. An Axes has them as its title, unless it has a title already."""
+    if not scene.notes:
+        return
+    text = _wrapped(target, " ".join(scene.notes), _POINTS * _LETTER_WIDTH)
+    style = {"fontsize": _POINTS, "color": "0.3"}
+    if not is_axes(target):
+        target.supxlabel(text, **style)
+    elif not target.get_title():
+        target.set_title(text, **style)
+    else:
+        below = {"xycoords": target.xaxis.label, "textcoords": "offset points", "va": "top"}
+        target.annotate(text, (0.5, 0), (0, -4), ha="center", **below, **style)
+
+
+def write_mark(target: Any, scene: Scene, main: Any) -> None:
+    """Say that the draws are of the prior, or that their chains disagree.
+
+    It is the figure's title. Where there is one already, or no figure, it goes in the `main` Axes.
+    """
+    if scene.disagreement:
+        ink, pooled = VERDICT_COLOURS["disagree"], ", and are pooled here" * (not scene.was_split)
+        text = (
+            f"The chains disagree (R-hat {scene.disagreement.r_hat:.3g}){pooled}. See bz.diagnose."
+        )
+    elif scene.is_prior:
+        ink, text = INK, "Draws from the prior, before any fitting"
+    else:
+        return
+    if is_axes(target) or target.get_suptitle():
+        backing = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 2}
+        place = {"transform": main.transAxes, "ha": "center", "va": "top", "zorder": 10}
+        text = _wrapped(main, text, 9 * _BOLD_LETTER_WIDTH)
+        main.text(0.5, 0.99, text, bbox=backing, size=9, color=ink, weight="bold", **place)
+    else:
+        text = _wrapped(target, text, 11 * _BOLD_LETTER_WIDTH)
+        target.suptitle(text, size=11, color=ink, weight="bold")
+
+
+def _wrapped(target: Any, text: str, letter_points: float) -> str:
+    points = 72 * target.bbox.width / target.figure.dpi
+    return textwrap.fill(text, max(int(points / letter_points), 30), break_on_hyphens=False)

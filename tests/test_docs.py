@@ -103,7 +103,7 @@ def notebook_text(name, kind):
 def test_a_factory_has_an_example_and_links_both_ways(factory):
     function = ZOO[factory].factory
     source = function.__module__.removeprefix("bayeszoo.").replace(".", "/")
-    entry = f"](../{source}.py#{factory})"
+    entry = f"[`{factory}`](../{source}.py)"
     docstring = inspect.getdoc(function).splitlines()
     BACK_LINKS["add_links"](None, "function", f"bayeszoo.models.{factory}", function, {}, docstring)
     on_the_site = "\n".join(docstring)

@@ -1,9 +1,8 @@
 """Links between the guide and the API reference, made from text that reads well without them.
 
 Code such as `bz.compare` or `lasso(X, y, penalty)` links to its entry in the reference, and a path
-such as docs/verdicts.md in a docstring links to that page of the guide. A link such as
-../models/textbook/coin.py#beta_bernoulli opens the factory's file on a forge, where its docstring
-is, and opens its entry here.
+such as docs/verdicts.md in a docstring links to that page of the guide. A link from a factory's name to
+its file shows the docstring on a forge, and here it opens the factory's entry.
 """
 
 import re
@@ -15,8 +14,9 @@ from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
 from sphinx.util.nodes import make_refnode
 
+from bayeszoo.inference.engines.catalogue import ZOO
+
 _GUIDE_PAGE = re.compile(r"`?\bdocs/([\w-]+)\.md\b`?")
-_FACTORY = re.compile(r"\.\./models/[\w/]+\.py#(\w+)")
 # A bare word, such as `load` or `check`, could mean anything. It needs a dot, "_" or "(" to count.
 _NAME = re.compile(r"(?=.*[._(])([\w.]+)(?:\(.*\))?")
 
@@ -27,12 +27,11 @@ def _link_guide_pages(app: Sphinx, *arguments: Any) -> None:
 
 
 def _link_factories(app: Sphinx, doctree: nodes.document) -> None:
-    kinds = (addnodes.download_reference, addnodes.pending_xref)
-    for link in list(doctree.findall(lambda node: isinstance(node, kinds))):
-        if factory := _FACTORY.fullmatch(link["reftarget"]):
+    for link in list(doctree.findall(addnodes.download_reference)):
+        if (factory := link.astext()) in ZOO:
             entry = addnodes.pending_xref("", *link.children, refdomain="py", reftype="func")
             entry.attributes.update(
-                reftarget=f"bayeszoo.models.{factory[1]}", refdoc=app.env.docname, refwarn=True
+                reftarget=f"bayeszoo.models.{factory}", refdoc=app.env.docname, refwarn=True
             )
             link.replace_self(entry)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 _DOCS = Path(__file__).parents[1]
-_ROW = re.compile(r"^\| \[`(\w+)`\]\(\.\./models/[\w/]+\.py#\1\)(.*)", re.MULTILINE)
+_ROW = re.compile(r"^\| \[`(\w+)`\]\(\.\./models/[\w/]+\.py\)(.*)", re.MULTILINE)
 _NOTEBOOK = re.compile(r"\]\(\.\./gallery/([\w-]+)\.ipynb\)")
 
 

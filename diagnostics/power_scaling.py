@@ -8,8 +8,9 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 from arviz_base import dataset_to_dataframe
-from arviz_stats import psense
+from arviz_stats.base import array_stats
 from pytensor.graph.traversal import ancestors
+from scipy import special
 
 from bayeszoo.inference.chains.results import SAMPLE_DIMS
 from bayeszoo.inference.chains.stacks import Fit, require_posterior, to_tree
@@ -28,7 +29,9 @@ from bayeszoo.models.zoo_model import ZooModel
 
 from .rule import listing
 
-_LEAST_DRAWS = 100
+_LEAST_DRAWS, _POWERS = 100, (0.99, 1.01)
+# Weights moved to other draws show what chance gives. It seldom passes this multiple of its mean.
+_SHIFTS, _MOST_BY_CHANCE = (0.2, 0.4, 0.6, 0.8), 2.5
 # These have no parent in the graph, but they only standardise a variable that has a learned prior.
 _STANDARDISED = ("f_rotated_", "coefficients", "local_scale", "sticks_raw", "shared_raw")
 
@@ -68,9 +71,11 @@ def sensitivity(
     -------
     pandas.DataFrame
         A row for each element of each variable. `prior` and `likelihood` measure how fast its
-        distribution changes with each power. `diagnosis` is "robust to the prior" if `prior` is
-        below the threshold, "prior and data may conflict" if both reach it, and otherwise "rests on
-        the prior". `attrs["priors"]` lists the priors that were changed.
+        distribution changes with each power, and `noise` is the `prior` that Monte Carlo error
+        alone would give. `diagnosis` is "robust to the prior" if `prior` is below the threshold,
+        "too few draws to tell" if it is within 2.5 times `noise`, "prior and data may conflict" if
+        `likelihood` reaches the threshold too, and otherwise "rests on the prior".
+        `attrs["priors"]` lists the priors that were changed.
 
     See Also
     --------
@@ -114,9 +119,13 @@ def sensitivity(
         "likelihood": _log_likelihood(model, engine, posterior),
     }
     table = pd.DataFrame({part: _sensitivity(shown, part, log) for part, log in logs.items()})
-    moves = table >= threshold
-    doubt = np.where(moves["likelihood"], "prior and data may conflict", "rests on the prior")
-    table["diagnosis"] = np.where(moves["prior"], doubt, "robust to the prior")
+    table["noise"] = _sensitivity(shown, "prior", logs["prior"], _SHIFTS)
+    diagnoses = {
+        "robust to the prior": table["prior"] < threshold,
+        "too few draws to tell": table["prior"] < _MOST_BY_CHANCE * table["noise"],
+        "prior and data may conflict": table["likelihood"] >= threshold,
+    }
+    table["diagnosis"] = np.select([*diagnoses.values()], [*diagnoses], "rests on the prior")
     table.attrs["priors"] = names
     return table
 
@@ -180,19 +189,34 @@ def _log_likelihood(model: pm.Model, engine: Engine[Any] | None, posterior: xr.D
     return np.asarray(sum(block.sum(axis=1) for block in blocks))
 
 
-def _sensitivity(draws: xr.Dataset, part: str, log_density: Array) -> pd.Series:
-    """ArviZ's measure for each element, when this part of the posterior is raised to a power."""
+def _sensitivity(
+    draws: xr.Dataset, part: str, log_density: Array, shifts: Sequence[float] = (0.0,)
+) -> pd.Series:
+    """ArviZ's measure for each element, when this part of the posterior is raised to a power.
+
+    It is averaged over `shifts` of the weights along the draws, as shares of their number.
+    """
     if not np.isfinite(log_density).all():
         raise ValueError(f"The log {part} is not finite in some draws. Is the fit of this model?")
-    if np.ptp(log_density) <= 1e-10 * np.abs(log_density).max():
-        # No power changes a flat prior, and ArviZ refuses weights that are all equal.
-        found = xr.zeros_like(draws.isel(chain=0, draw=0, drop=True), float)
-    else:
-        shape = [draws.sizes[dim] for dim in SAMPLE_DIMS]
-        coords = {dim: draws[dim].values for dim in SAMPLE_DIMS}
-        logs = xr.Dataset({"total": (SAMPLE_DIMS, log_density.reshape(shape))}, coords)
-        tree = xr.DataTree.from_dict({"posterior": draws.astype(float), f"log_{part}": logs})
-        with np.errstate(all="ignore"):  # An element that is constant gives 0 / 0.
-            found = psense(tree, group=part, sample_dims=list(SAMPLE_DIMS)).fillna(0.0)
-    table = dataset_to_dataframe(found.expand_dims(_part=[part]), sample_dims=["_part"])
+    shape, dims = [draws.sizes[dim] for dim in SAMPLE_DIMS], list(SAMPLE_DIMS)
+    total = xr.zeros_like(draws.isel(chain=0, draw=0, drop=True), float)
+    # No power changes a flat prior, and ArviZ refuses weights that are all equal.
+    if np.ptp(log_density) > 1e-10 * np.abs(log_density).max():
+        weights = [_weights(log_density.reshape(shape), power) for power in _POWERS]
+        for shift in shifts:
+            rolled = (np.roll(w, round(shift * w.size)).reshape(shape) for w in weights)
+            lower, upper = (xr.DataArray(w, dims=dims) for w in rolled)
+            with np.errstate(all="ignore"):  # An element that is constant gives 0 / 0.
+                found = draws.astype(float).azstats.power_scale_sense(
+                    lower_w=lower, upper_w=upper, lower_alpha=_POWERS[0], upper_alpha=_POWERS[1],
+                    sample_dims=dims,
+                )  # fmt: skip
+            total += found.fillna(0.0) / len(shifts)
+    table = dataset_to_dataframe(total.expand_dims(_part=[part]), sample_dims=["_part"])
     return table.iloc[0].rename_axis(None)
+
+
+def _weights(log_density: Array, power: float) -> Array:
+    """(sample,): the Pareto-smoothed weights that raise a (chain, draw) density to this power."""
+    logs = array_stats.power_scale_lw(log_density, alpha=power, axis=(0, 1))
+    return np.asarray(special.softmax(logs.ravel()))

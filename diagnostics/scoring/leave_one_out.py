@@ -32,7 +32,10 @@ from ..rule import listing
 
 # With fewer draws, the tail to which the Pareto distribution is fitted holds fewer than five.
 _LEAST_DRAWS = 25
-_MOST_ELEMENTS_FOR_ESS = 1000
+_MOST_ELEMENTS_FOR_ESS, _MOST_REPEATED = 1000, 10_000_000
+# A class that is all but certain has weights within this of one another on the log scale. Their
+# tail can be heavy, and their k high, though the weights change nothing.
+_HARMLESS_SPREAD = 0.1
 
 
 class _Rows(NamedTuple):
@@ -116,22 +119,30 @@ def leave_one_out(model: pm.Model, fit: Fit, var_name: str | None, purpose: str)
     if (samples := sample_count(posterior)) < _LEAST_DRAWS:
         raise ValueError(f"{purpose} needs {_LEAST_DRAWS} draws or more, and has {samples}.")
 
-    observed, (copies, efficiency) = rows.observed, (rows.observed.copies, _efficiency(posterior))
-    left_out, fitted, k = _pointwise(rows, efficiency)
-    elpd, count = float(copies @ left_out), int(copies.sum())
+    observed, copies = rows.observed, rows.observed.copies
+    left_out, fitted, k, spread = _pointwise(rows, _efficiency(posterior))
     good_k = float(min(1 - 1 / np.log10(samples), 0.7))
 
     def labelled(values: Array) -> xr.DataArray:
         return on_index(rows.layout.copy(data=values.reshape(rows.layout.shape)), observed.index)
 
     result = _result(
-        elpd=elpd, se=float(np.sqrt(copies @ (left_out - elpd / count) ** 2)),
-        p=float(copies @ (fitted - left_out)), n_samples=samples, n_data_points=count, scale="log",
+        elpd=float(copies @ left_out), se=_standard_error(left_out, copies), scale="log",
+        p=float(copies @ (fitted - left_out)), n_samples=samples, n_data_points=int(copies.sum()),
         warning=bool((k > good_k).any()), good_k=good_k, elpd_i=labelled(copies * left_out),
         pareto_k=labelled(k),
     )  # fmt: skip
     result.observations = observed
-    return result, " ".join(_doubts(observed, k, good_k, posterior))
+    doubted = np.where(spread > _HARMLESS_SPREAD, k, -np.inf)
+    return result, " ".join(_doubts(observed, doubted, good_k, posterior))
+
+
+def _standard_error(scores: Array, copies: Array) -> float:
+    """Of the sum over all copies. Versions of ArviZ differ by 1 in n, so it is left to ArviZ."""
+    if copies.sum() > _MOST_REPEATED:
+        return float(np.sqrt(copies @ (scores - np.average(scores, weights=copies)) ** 2))
+    each = scores.repeat(copies)
+    return float(array_stats.loo_summary(each, each)[1]) if len(each) > 1 else 0.0
 
 
 def _result(**fields: Any) -> Any:
@@ -142,9 +153,9 @@ def _result(**fields: Any) -> Any:
 
 
 def _pointwise(rows: _Rows, efficiency: float) -> Array:
-    """(3, row): one copy's score when it is left out, its score under the fit, and Pareto's k."""
+    """(4, row): a copy's score left out and in the fit, Pareto k, and the log weights' range."""
     powers = rows.observed.powers
-    out = np.zeros((3, len(powers)))
+    out = np.zeros((4, len(powers)))
     for part, block in rows.blocks:
         at = part.start + np.flatnonzero(powers[part])
         logs, power = np.ascontiguousarray(block.T[at - part.start]), powers[at]
@@ -157,6 +168,7 @@ def _pointwise(rows: _Rows, efficiency: float) -> Array:
         log_weights = np.empty_like(logs)
         for i, row in enumerate(logs):
             log_weights[i], out[2, at[i]] = _smoothed(row, efficiency)
+        out[3, at] = np.ptp(logs, axis=1)
         logs /= power[:, None]
         out[0, at] = power * special.logsumexp(logs + log_weights, axis=1)
         out[1, at] = power * (special.logsumexp(logs, axis=1) - np.log(len(block)))
@@ -193,7 +205,8 @@ def _efficiency(posterior: xr.Dataset) -> float:
 def _doubts(observed: Observations, k: Array, good_k: float, posterior: xr.Dataset) -> list[str]:
     doubts, worst = [], np.argsort(-k, kind="stable")[: np.count_nonzero(k > good_k)]
     if len(worst):
-        named = [f"{label} (k = {k[i]:.2f})" for i, label in zip(worst, observed.labels[worst])]  # noqa: B905
+        pairs = zip(observed.labels[worst], k[worst], strict=True)
+        named = [f"{label} (k = {value:.2f})" for label, value in pairs]
         doubts.append(
             f"Pareto k is above {good_k:.2f} in {len(worst):,} of {len(k):,} rows: "
             f"{listing(named, 5)}. The fit leans so much on such a row that its draws cannot show "

@@ -121,5 +121,4 @@ def _by_copy(result: Any, copies: Any) -> Any:
     require_room(20.0 * copies.sum(), f"Ranking {copies.sum():,} observations", advice)
     each = (scores / copies.clip(min=1)).repeat(copies)
     k = None if result.pareto_k is None else xr.DataArray(result.pareto_k.values)
-    se = float(np.sqrt(len(each) * each.var())) if (copies != 1).any() else result.se
-    return replace(result, elpd_i=xr.DataArray(each), pareto_k=k, se=se, n_data_points=len(each))
+    return replace(result, elpd_i=xr.DataArray(each), pareto_k=k)

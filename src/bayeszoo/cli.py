@@ -118,9 +118,15 @@ def list_models() -> None:
 @click.option(
     "--thin-effects", type=_COUNT, default=1, help="Keep one draw in so many of a group's effects."
 )
+@click.option("--effects", metavar="A,B", help="Say what these predictors do to the response.")
+@click.option(
+    "--scale",
+    type=click.Choice(["difference", "ratio", "odds_ratio"]),
+    help="The scale of the effects. By default, difference.",
+)
 @_file_options
 def fit(**options: Any) -> None:
-    """Fit MODEL to a CSV, TSV, Excel or Parquet FILE, and print a summary."""
+    """Fit MODEL to a CSV, TSV, Excel or Parquet FILE, print a summary, and say if it misfits."""
     from .commands.running import run_fit
 
     run_fit(options)

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 
 from bayeszoo import models
 from bayeszoo.diagnostics import check, pages, plot
+from bayeszoo.diagnostics.pictures import caption
 from bayeszoo.inference import sample
 from bayeszoo.inference.chains.stacks import Fit, to_tree
+from bayeszoo.inference.fits.credible_intervals import interval_bounds, interval_probability
 from bayeszoo.models import ZooModel, datasets
 
 from .messages import say

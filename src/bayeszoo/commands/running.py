@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from bayeszoo.diagnostics import check, report
+from bayeszoo.diagnostics import check, effects, report
 from bayeszoo.diagnostics.pages import rounded
 from bayeszoo.inference import load, sample, save, summary
 from bayeszoo.inference.chains.stacks import Fit
@@ -13,6 +13,7 @@ from bayeszoo.inference.fits.atomic import write_whole
 from bayeszoo.models import ZooModel
 
 from .building import CONTEXTS, PLAIN_FLAGS, Options, build, example, flag, needed_flags
+from .findings import assessed, effect_names, effects_rows, effects_text
 from .messages import say, warn
 from .predicting import as_csv, prediction_table
 from .settings import read_priors, read_setting
@@ -28,13 +29,23 @@ def list_models() -> None:
 
 def run_fit(options: Options) -> None:
     model, record = _model(options)
+    names = effect_names(model, options["effects"], options["scale"])
     sizes = {name: options[name] for name in ("draws", "tune", "chains", "thin_effects")}
     fit = sample(model, options["method"] or "auto", random_seed=options["seed"], **sizes)
     _save(options, model, fit, record)
-    table = summary(fit)
-    say(_json(table) if options["as_json"] else rounded(table).to_string(max_rows=_MOST_ROWS_SHOWN))
-    if options["report"]:
-        say(f"Report: {report(options['report'], model, fit)}", err=True)
+    table, as_json = summary(fit), options["as_json"]
+    if not as_json:
+        say(rounded(table).to_string(max_rows=_MOST_ROWS_SHOWN))
+    found = [effects(model, fit, name, scale=options["scale"] or "difference") for name in names]
+    if as_json:
+        say(_json(table, *map(effects_rows, found)))
+    for each in found:
+        say(effects_text(each), err=as_json)
+    assessment = assessed(model, fit)
+    if path := options["report"]:
+        source = options["file"].name
+        path = report(path, model, fit, effects=found or None, assessment=assessment, source=source)
+        say(f"Report: {path}", err=True)
 
 
 def run_check(options: Options) -> str:
@@ -97,6 +108,9 @@ def _save(options: Options, model: ZooModel, fit: Fit, record: dict[str, str]) -
         say(f"Saved: {save(options['out'], model, fit)}", err=True)
 
 
-def _json(table: pd.DataFrame) -> str:
-    finite = table.replace([float("inf"), -float("inf")], float("nan"))
-    return json.dumps(finite.astype(object).where(finite.notna(), None).to_dict("index"), indent=1)
+def _json(*tables: pd.DataFrame) -> str:
+    rows = {}
+    for table in tables:
+        finite = table.replace([float("inf"), -float("inf")], float("nan"))
+        rows |= finite.astype(object).where(finite.notna(), None).to_dict("index")
+    return json.dumps(rows, indent=1)

@@ -1,0 +1,56 @@
+"""What `fit` says beyond its table: the effects that were asked for, and any misfit."""
+
+from contextlib import suppress
+
+import pandas as pd
+
+from bayeszoo.diagnostics import Assessment, Effects, assess
+from bayeszoo.diagnostics.marginal_effects.averages import predictors_of
+from bayeszoo.diagnostics.pages import rounded
+from bayeszoo.inference import SamplingError
+from bayeszoo.inference.chains.stacks import Fit
+from bayeszoo.models import ZooModel
+from bayeszoo.models.formula.terms import speller
+
+from .messages import say, warn
+
+
+def effect_names(model: ZooModel, text: str | None, scale: str | None) -> list[str]:
+    """The columns that --effects names. They are checked before the wait for a fit."""
+    if text is None:
+        if scale:
+            raise ValueError("--scale is the scale of the effects, so it needs --effects.")
+        return []
+    if not (known := predictors_of(model)):
+        raise ValueError("--effects needs a model of a response with predictors.")
+    spelling = speller(known)
+    given = [text] if spelling(text) else [name.strip() for name in text.split(",")]
+    if unknown := [name for name in given if spelling(name) is None]:
+        listed = ", ".join(map(repr, known[:20])) + ", ..." * (len(known) > 20)
+        raise ValueError(f"--effects names {unknown[0]!r}, but the predictors are {listed}.")
+    is_binomial = getattr(model.spec, "distribution", None) == "binomial"
+    if scale == "odds_ratio" and model.spec.task != "classification" and not is_binomial:
+        raise ValueError("Only a probability has odds. Use --scale ratio or --scale difference.")
+    return list(dict.fromkeys(filter(None, map(spelling, given))))
+
+
+def effects_text(found: Effects) -> str:
+    return "\n".join(["", found.title, rounded(found.table).to_string(), *found.sentences])
+
+
+def effects_rows(found: Effects) -> pd.DataFrame:
+    """The table, with its rows named as a summary's are."""
+    return found.table.set_axis([f"effect[{label}]" for label in found.draws["effect"].values])
+
+
+def assessed(model: ZooModel, fit: Fit) -> Assessment | None:
+    """Warn of each way in which the model misses its data. Some models have nothing to check."""
+    assessment = None
+    with suppress(SamplingError):
+        assessment = assess(model, fit)
+    if assessment is not None:
+        for finding in assessment.findings:
+            warn(finding)
+        if not assessment.findings:
+            say("The checks of the model against the data found no misfit.", err=True)
+    return assessment

@@ -109,9 +109,10 @@ def report(
         raise ValueError("effects needs a model as a bz.models factory returned it.")
     else:
         content = _of_any_model(model, posterior, source)
+    content["title"] = title or content["title"]
     groups = model.spec.effects if isinstance(model, ZooModel) else ()
     return pages.write(
-        path, "fit.html", **_BLANK | content | ({"title": title} if title else {}), assessment=assessment,
+        path, "fit.html", **_BLANK | content, assessment=assessment,
         doubts=diagnose(fit, model=model), result=check, run={**posterior.attrs, **posterior.sizes},
         table=pages.rounded(table.head(_MOST_ROWS)), rows=len(table),
         left_out=[name for name in groups if not table.index.str.startswith(f"{name}[").any()],

@@ -63,7 +63,7 @@ def significant(table: pd.DataFrame) -> pd.DataFrame:
     def show(value: Any) -> str:
         if not isinstance(value, float):
             return str(value)
-        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.3g}"
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value + 0:.3g}"
 
     return table.map(show)
 

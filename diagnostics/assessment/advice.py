@@ -67,14 +67,18 @@ def _curve(run: ResidualChecks, check: Check) -> Finding:
 
 
 def _autocorrelation(run: ResidualChecks, check: Check) -> Finding:
-    return Finding(
-        "autocorrelation",
+    models = "a smooth of time in bz.models.glm, or a Gaussian process with a matern12 term."
+    advice = f"Try {models}"
+    if not run.rows.is_dated:
+        advice = (
+            f"If the rows are in time order, try {models} If neighbours belong to one group, add a "
+            "term for it. If they were only sorted by their response, shuffle them."
+        )
+    problem = (
         f"The residuals are autocorrelated: in the order of {run.rows.order}, neighbours have a "
-        f"correlation of {check.observed:.2f}. The intervals are then too narrow.",
-        "If that order is time, try s(time) in bz.models.glm, or a Gaussian process with a "
-        "matern12 term. If neighbours belong to one group, add (1 | group). If the rows were only "
-        "sorted by their response, shuffle them.",
+        f"correlation of {check.observed:.2f}. The intervals are then too narrow."
     )
+    return Finding("autocorrelation", problem, advice)
 
 
 def _dispersion(run: ResidualChecks, check: Check) -> Finding:

@@ -13,6 +13,7 @@ from bayeszoo.inference.fits.credible_intervals import interval_bounds, interval
 from bayeszoo.models.arrays import Array
 
 from ..figures import drawing, short
+from ..marginal_effects.result import plain_log_ticks
 from ..pictures.parts import BLUE, INK
 from . import patterns
 from .column_checks import ColumnChecks
@@ -20,7 +21,7 @@ from .fitted import Residuals
 from .residual_checks import FITTED, ResidualChecks
 from .rows import Covariate
 
-_CURVES, _MOST_COUNT, _MOST_PANELS, _MOST_LAGS = 30, 80, 4, 7
+_CURVES, _MOST_COUNT, _MOST_PANELS, _MOST_LAGS = 30, 50, 4, 7
 
 
 class Panel(NamedTuple):
@@ -42,7 +43,7 @@ def response_panels(run: ResidualChecks) -> Iterator[Panel]:
     if fitted.kind == "classes":
         for code in fitted.checked_classes[: _MOST_PANELS - 1]:
             yield _calibration(f"{name} is {table.classes[code]}", y == code, new == code)
-    elif fitted.is_count and y.max() <= _MOST_COUNT:
+    elif fitted.is_count and np.quantile(y, 0.9) < _MOST_COUNT:
         yield Panel(
             partial(_draw_rootogram, name=name, y=y, replicates=new),
             f"How often {name} takes each value (black), and how often it does in data simulated "
@@ -54,11 +55,11 @@ def response_panels(run: ResidualChecks) -> Iterator[Panel]:
     along = run.covariate_of(failed[0]) if failed else run.covariates[FITTED]
     outcome = checks["curve"].outcome if failed and failed[0].name == "curve" else 0
     residuals = Residuals(*(values[:, outcome] for values in run.scores))
-    what = "residual"
+    what, has_dots = "residual", fitted.kind != "classes" and not fitted.is_count
     if fitted.kind == "classes":
         what += f" of {short(str(table.classes[fitted.checked_classes[outcome]]), 24)}"
     yield Panel(
-        partial(_draw_residuals, along=along, residuals=residuals, what=what, dots=run.normal),
+        partial(_draw_residuals, along=along, residuals=residuals, what=what, has_dots=has_dots),
         f"The residuals against {along.column.name}. Their means in bins (black) should mostly lie "
         "on the blue bars, which hold the means of simulated data.",
     )
@@ -69,7 +70,8 @@ def response_panels(run: ResidualChecks) -> Iterator[Panel]:
             "away from it show heavy tails, skew or the wrong spread.",
         )
     if "autocorrelation" in checks and checks["autocorrelation"].fails:
-        yield _autocorrelation("the residuals", residuals, run.rows.follows)
+        left = Residuals(*(v[:, checks["autocorrelation"].outcome] for v in run.straightened))
+        yield _autocorrelation("the residuals", left, run.rows.follows)
 
 
 def column_panels(run: ColumnChecks) -> Iterator[Panel]:
@@ -140,13 +142,14 @@ def _draw_density(ax: Any, name: str, y: Array, replicates: Array) -> None:
 def _draw_rootogram(ax: Any, name: str, y: Array, replicates: Array) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    top = int(max(y.max(), min(np.quantile(replicates, 0.999), 2 * _MOST_COUNT)))
+    largest = max(y.max(), np.quantile(replicates, 0.999))
+    top = int(min(largest, _MOST_COUNT, 10 + 2 * np.quantile(y, 0.9)))
     blue = {"color": BLUE}
     visuals = {"predictive_markers": blue, "credible_interval": blue, "grid": False}
-    new = replicates[::4].clip(max=top + 1).astype(int)
-    _with_arviz("plot_ppc_rootogram", ax, y.astype(int), new, visuals=visuals)
+    y, new = (values.clip(max=top).astype(int) for values in (y, replicates[::4]))
+    _with_arviz("plot_ppc_rootogram", ax, y, new, visuals=visuals)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlim=(-0.7, top + 0.5), xlabel=short(name, 40), title="Rootogram")
+    ax.set(xlabel=f"{short(name, 24)}, with {top} or more at {top}", title="Rootogram")
     ax.set_ylabel("rows, on a square-root scale")
 
 
@@ -162,16 +165,20 @@ def _draw_bars(ax: Any, x: Any, observed: Array, replicated: Array) -> None:
     ax.vlines(x, *interval_bounds(replicated), color=BLUE, alpha=0.45, linewidth=5, label=label)
     ax.plot(x, observed, "o", color=INK, markersize=4)
     ax.axhline(0, color="0.7", linewidth=1, zorder=0)
-    ax.legend(fontsize="small")
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.12 * (high - low))  # Room for the legend.
+    ax.legend(fontsize="small", loc="upper right", borderaxespad=0)
 
 
-def _draw_residuals(ax: Any, along: Covariate, residuals: Residuals, what: str, dots: Any) -> None:
+def _draw_residuals(
+    ax: Any, along: Covariate, residuals: Residuals, what: str, has_dots: bool
+) -> None:
     from matplotlib import dates
 
     (column, x), observed = along, residuals.observed.mean(axis=0)
     count = int(np.clip(np.sqrt(len(x)) / 1.5, 3, 20)) if along.is_number else len(x)
     bins = patterns.bins_of(x, count)
-    if dots is not None:
+    if has_dots:
         ax.plot(column.decode(x), observed, ".", color="0.6", markersize=3, alpha=0.6, zorder=1)
     middles = column.decode(patterns.bin_means(x, bins))
     _draw_bars(
@@ -184,6 +191,7 @@ def _draw_residuals(ax: Any, along: Covariate, residuals: Residuals, what: str, 
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
     elif x.min() > 0 and x.max() > 100 * x.min() and x.max() > 10 * np.median(x):
         ax.set_xscale("log")
+        plain_log_ticks(ax.xaxis, x.min(), x.max())
     ax.set(xlabel=short(column.name, 40), ylabel=f"{what}, in sds", title="Residuals")
 
 

@@ -30,8 +30,9 @@ _LEAST_PAIRS = 10
 class ResidualChecks:
     """Runs the checks that suit the family, and keeps the residuals for the pictures.
 
-    `scores` are the residuals that show the mean's faults, as (draw, outcome, row). `normal` are
-    the quantile residuals, which classes do not have.
+    `scores` are the residuals that show the mean's faults, as (draw, outcome, row), and
+    `straightened` are those less any curve. `normal` are the quantile residuals, which classes do
+    not have.
     """
 
     def __init__(self, spec: Any, fitted: Fitted, rows: Rows, rng: Generator) -> None:
@@ -75,7 +76,8 @@ class ResidualChecks:
         kind, scores, normal = self.fitted.kind, self.scores, self.normal
         curves = list(self._curves())
         curve, found = _strongest("curve", "z-score of the largest bend", scores, curves)
-        serial = self._autocorrelation(scores := patterns.without(scores, found))
+        scores = self.straightened = patterns.without(scores, found)
+        serial = self._autocorrelation(scores)
         if curve and serial and serial.fails and _is_sorted(self.covariate_of(curve).values):
             # Neighbours that are alike wander together, and make bends by chance.
             inflation = (1 + serial.observed) / (1 - min(serial.observed, 0.99))
@@ -83,8 +85,11 @@ class ResidualChecks:
         yield from (check for check in (curve, serial) if check)
         if normal is None:
             return
-        variance = _check("dispersion", "variance of the residuals", scores, _mean_square, 0.15)
-        yield replace(variance, is_two_sided=True)
+        # A count's variance must be wrong without the curve, and a learned scale's with it.
+        what = "variance of the residuals"
+        both = (_check("dispersion", what, r, _mean_square, 0.15) for r in (scores, self.scores))
+        nearer = min(both, key=lambda check: abs(np.log(check.observed / check.expected + 1e-300)))
+        yield replace(nearer, is_two_sided=True)
         if self.fitted.is_count:
             yield self._zeros()
         if kind in ("poisson", "binomial"):
@@ -164,7 +169,9 @@ def _check(
 ) -> Check:
     """The statistic gives (draw, outcome) values, of which the largest is checked."""
     observed, replicated = map(statistic, residuals)
-    return Check(name, what, float(observed.mean(axis=0).max()), replicated.max(axis=1), least)
+    outcome = int(observed.mean(axis=0).argmax())
+    value = float(observed[:, outcome].mean())
+    return Check(name, what, value, replicated.max(axis=1), least, outcome=outcome)
 
 
 def _strongest(

@@ -1,0 +1,80 @@
+"""What a report says of a fit, against the same numbers computed directly."""
+
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayeszoo as bz
+from bayeszoo.diagnostics import pages
+from bayeszoo.diagnostics.reports.legends import column_meanings
+from oracles import quiet
+
+
+@pytest.fixture
+def text_of(tmp_path, monkeypatch):
+    """The words of a report. Its pictures are left undrawn, which saves most of its time."""
+    monkeypatch.setitem(pages._TEMPLATES.globals, "picture", lambda *_, **__: "")
+    monkeypatch.setattr(pages._TEMPLATES, "cache", {})
+
+    def read(model, fit, **options):
+        page = bz.report(tmp_path / "r.html", model, fit, **options).read_text(encoding="utf-8")
+        return " ".join(html.unescape(re.sub("<[^>]*>", " ", page.split("<body>")[1])).split())
+
+    return read
+
+
+@pytest.mark.both_stacks
+@pytest.mark.xdist_group("regression")
+def test_a_report_says_which_data_then_findings_then_checks(text_of):
+    data = bz.datasets.load("pima").rename(index="woman {}".format)
+    data.loc[["woman 3", "woman 199"], "bmi"] = np.nan
+    with pytest.warns(bz.DataWarning):
+        model = bz.models.glm("diabetic ~ glucose + bmi", data, family="bernoulli", missing="drop")
+    fit = quiet(model)
+    text, counts = (
+        text_of(model, fit, source="<pima>.csv"),
+        data.dropna()["diabetic"].value_counts(),
+    )
+    in_order = [
+        "Logistic regression of diabetic",
+        "198 rows of <pima>.csv. 2 more had missing values",
+        f"diabetic response No ({counts['No']}), Yes ({counts['Yes']})",
+        *(bz.effects(model, fit, name).sentences[0] for name in ("glucose", "bmi")),
+        "The checks found no problem",
+        f"explains, is {bz.assess(model, fit).r2['mean']:.2f}",
+        *column_meanings(bz.summary(fit).columns[4:]).values(),
+    ]
+    places = [text.index(part) for part in in_order]
+    assert places == sorted(places)
+    assert list(column_meanings(bz.summary(fit).columns)) == list(bz.summary(fit).columns)
+    assert "before you rely" not in text
+
+    odds = bz.effects(model, fit, "bmi", scale="odds_ratio")
+    text = text_of(model, fit, effects=[odds], title="Weight")
+    assert text.startswith("bayeszoo Weight")
+    assert odds.sentences[0] in text
+    assert "unit of glucose" not in text
+
+
+@pytest.mark.xdist_group("regression")
+def test_of_many_predictors_the_clearest_are_stated_and_a_misfit_leads(text_of, rng):
+    X = pd.DataFrame(rng.normal(size=(200, 12)), columns=[f"v{j}" for j in range(12)])
+    model = bz.models.linear_regression(X, X["v11"] + X["v0"] ** 2 + rng.normal(size=200))
+    text = text_of(model, quiet(model, draws=200))
+    assert len(stated := re.findall(r"unit of (v\d+) goes", text)) == 8
+    assert "v11" in stated
+    assert text.index("misses something in the data") < text.index("The data and the model")
+    assert "curve along v0" in text
+
+
+@pytest.mark.xdist_group("mixtures")
+def test_clusters_are_described_on_the_users_columns(text_of):
+    geyser = bz.datasets.load("faithful")
+    model = bz.models.gmm(geyser, 2)
+    short = geyser[geyser["eruptions"] < 3]
+    eruptions, waiting = short.mean()
+    said = f"holds {len(short)} of the rows (36%), with a mean of {eruptions:.2f} for eruptions"
+    assert f"{said} and {waiting:.1f} for waiting." in text_of(model, quiet(model, draws=200))

@@ -16,7 +16,7 @@ from .partition import Partition
 from .parts import BLUE, GREY, INK, by_dashes, colour, draw_curve, some_rows
 from .scene import Scene
 
-_ELLIPSES, _FEWEST_ROWS = 12, 3
+_ELLIPSES, _FEWEST_ROWS, _RUGS = 12, 3, 4
 
 
 def draw_clustering(target: Any, scene: Scene) -> None:
@@ -73,13 +73,14 @@ def _density(ax: Any, partition: Partition, columns: list[int]) -> None:
         density = scene.predict(grid[:, None], membership=False)["density"]
     else:
         density = _marginal_density(scene.thinned(1000), j, grid)
-    bins = int(np.clip(3 * len(values) ** 0.5, 5, 100))
+    bins = int(np.clip(2 * len(values) ** 0.5, 5, 100))
     heights, edges = np.histogram(values, bins, density=True)
     ax.stairs(heights, scene.in_units(j, edges), color=GREY, linewidth=0.8)
     scene.note(f"The line is the mean density, in its {scene.level} band. Ticks are the rows.")
     draw_curve(ax, scene, scene.in_units(j, grid), density, INK, use_mean=True)
-    below = np.full(len(values[rows]), -0.03 * ax.get_ylim()[1])
+    below = -0.04 * ax.get_ylim()[1] * (1 + partition.numbers[rows].clip(min=0) % _RUGS)
     partition.draw_rows(ax, scene.in_units(j, values[rows]), below, rows, "|")
+    ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= ax.get_ylim()[1]])
     ax.set(xlabel=scene.columns[j].name, ylabel="density")
 
 

@@ -1,5 +1,6 @@
 """A regression's coefficients, each for a change that is stated in the user's units."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +32,7 @@ def axes_for_data(target: Any, scene: Scene) -> Any:
     if is_axes(target):
         left, right = target, None
     else:
-        make_room(target, height=_height(scene))
+        make_room(target, _height(scene), width_for(scene.posterior["feature"].values))
         left, right = (target.subplots(), None) if scene.is_prior else target.subplots(1, 2)
     draw_coefficients(left, scene)
     return right
@@ -115,6 +116,7 @@ def _reading(scene: Scene, j: int) -> tuple[float, str]:
     values, name = spec.predictor.design[:, j], short(feature, _NAME)
     source, siblings, node = _origin(spec, feature, j)
     if np.isin(values, (0, 1)).all():
+        name = re.sub("=(?=[<>=])", " = ", name)  # The level "<25" must not read as "=<25".
         return 1.0, name + _comparison(spec, feature, source, siblings)
     if node is not None and (logged := logged_column(node)):
         return np.log(2), f"{short(logged, _NAME)}, per doubling"
@@ -170,6 +172,11 @@ def _has_products(spec: Any, features: Array) -> bool:
         margins and (j not in hidden or set(margins) & shown)
         for j, margins in enumerate(formula.margins)
     )
+
+
+def width_for(names: Any) -> float:
+    """The inches that two panels need beside labels that hold these names."""
+    return 7.5 + 0.09 * min(max(len(str(name)) for name in names), _NAME)
 
 
 def _height(scene: Scene) -> float:

@@ -45,7 +45,7 @@ def _levels(target: Any, scene: Scene, view: View) -> None:
     for k, c in enumerate(classes):
         x, room = dodged(places, k, len(classes)), 0.15 / len(classes)
         label = legend_label(rows.table.classes[c]) if len(classes) > 1 else None
-        style: dict[str, Any] = {"room": room, "label": label, "is_upright": True, "size": 6}
+        style: dict[str, Any] = {"room": room, "label": label, "is_upright": True}
         draw_intervals(ax, scene, x, rows.expected(predicted, c), colour(k), **style)
         if rows.has_classes:
             shares = [np.average(rows.table.y[i] == c, weights=rows.mass[i]) for _, i in groups]

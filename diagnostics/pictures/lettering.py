@@ -15,6 +15,7 @@ def write_notes(target: Any, scene: Scene) -> None:
     """Under a figure. An Axes has them as its title, unless it has a title already."""
     if not scene.notes:
         return
+    scene.note("Anything else pools the chains." * (bool(scene.apart) and scene.was_split))
     text = _wrapped(target, " ".join(scene.notes), _POINTS * _LETTER_WIDTH)
     style = {"fontsize": _POINTS, "color": "0.3"}
     if not is_axes(target):

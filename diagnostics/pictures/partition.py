@@ -76,7 +76,6 @@ class Partition:
             add_legend(target, ax, "cluster: rows", markerscale=2.5 if many else 1.2, **options)
         if count > _MOST_IN_LEGEND:
             self.scene.note(f"The legend lists the first {_MOST_IN_LEGEND} of {count} clusters.")
-        self.scene.note("The rows' clusters pool the chains." * bool(self.scene.apart))
 
 
 def separating_columns(X: Array, labels: Array, count: int) -> list[int]:

@@ -39,7 +39,7 @@ def class_probabilities(scene: Scene, X: Array, max_draws: int = 2000) -> xr.Dat
     """With a last axis of classes."""
     if not isinstance(scene.engine, GPClassificationEngine):
         return scene.predict(X, max_draws)["probability"]
-    found = scene.predict(X, min(max_draws, _GP_DRAWS), moments=True)
+    found = scene.predict(X, max_draws, moments=True)
     chance = special.expit(_normal(found["f_mean"].values, found["f_sd"].values, 4 * max_draws))
     return xr.concat([1 - chance, chance], "class").transpose(..., "class")
 

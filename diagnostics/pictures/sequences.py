@@ -71,7 +71,7 @@ def draw_sequence(target: Any, scene: Scene) -> None:
         for ax in (*panels, *strips):
             mark_forecast(ax, scene, line.places[count - 1])
     _mark_sequences([*panels, *strips], scene, line.places, spec.contexts[rows])
-    line.label((strips or panels)[-1])
+    line.label((strips or panels)[-1], np.flatnonzero(np.diff(spec.contexts[rows], prepend=-1)))
     scene.note(f"These are the last {count:,} of {len(X):,} steps." * (count < len(X)))
     if beside:
         draw_counts(beside, Partition(scene), "occupied states")

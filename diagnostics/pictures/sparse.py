@@ -7,7 +7,7 @@ import numpy as np
 from bayeszoo.inference.chains.results import SAMPLE_DIMS
 
 from ..figures import is_axes, make_room, one_axes
-from .coefficients import MOST_COEFFICIENTS, draw_effects, steps_of
+from .coefficients import MOST_COEFFICIENTS, draw_effects, steps_of, width_for
 from .parts import BLUE, INK, dodged
 from .scene import Scene
 from .ticks import name_some_ticks
@@ -24,7 +24,8 @@ def draw_sparse(target: Any, scene: Scene) -> None:
         chances = np.array([p.mean(SAMPLE_DIMS) for p in scene.split(posterior["included"])])
         keys.append(-chances.max(axis=0).round(2))
     shown = np.lexsort(keys)[:MOST_COEFFICIENTS]
-    make_room(target, height=1.4 + len(shown) * (0.3 if scene.apart else 0.2))
+    height = 1.4 + len(shown) * (0.3 if scene.apart else 0.22)
+    make_room(target, height, width_for(names[shown]))
     if is_axes(target) or not (has_chances or len(shown) < len(names)):
         left, right = one_axes(target), None
     else:
@@ -43,6 +44,7 @@ def draw_sparse(target: Any, scene: Scene) -> None:
         right.axhline(0, color="0.7", linewidth=1, zorder=0)
         right.plot(means, ".", color=INK, markersize=3)
         right.plot(shown, means[shown], "o", color=BLUE, markersize=4)
-        name_some_ticks(right.xaxis, names, 4, 12)
-        right.set_xlabel("every feature, in the order of the columns")
+        name_some_ticks(right.xaxis, names, 8, 14)
+        right.tick_params("x", labelrotation=90, labelsize="small")
+        right.set_xlabel("every feature, in order")
         right.set_ylabel("mean effect of a step of about one sd")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from bayeszoo.inference.chains.results import SAMPLE_DIMS
 
@@ -36,13 +37,13 @@ def draw_groups(target: Any, scene: Scene) -> None:
     partition.add_legend(target, beside or ax, handles=ax.get_legend_handles_labels()[0])
     if beside is None:
         return
-    parts = scene.split(scene.aligned["weights"])
+    parts = scene.split(_weights(partition))
     for c, part in enumerate(parts):
         weights, start = part.mean(SAMPLE_DIMS).values[shown], np.zeros(len(shown))
         y, height = dodged(places, c, len(parts), 0.8), 0.7 / len(parts)
-        for number, k in enumerate(_components(partition)):
-            beside.barh(y, weights[:, k], height, start, color=colour(number))
-            start += weights[:, k]
+        for k, own in enumerate(weights.T):
+            beside.barh(y, own, height, start, color=colour(k))
+            start += own
         beside.barh(y, 1 - start, height, start, color="0.85")
     beside.set(xlabel="mean weight in the group", xlim=(0, 1))
     scene.note("Grey weight belongs to other components.")
@@ -65,16 +66,18 @@ def draw_times(target: Any, scene: Scene) -> None:
     if below is None:
         return
     scene.note(f"Lines are median weights, in {scene.level} bands.")
-    weights = scene.thinned(2000, scene.aligned)["weights"]
-    for number, k in enumerate(_components(partition)):
-        draw_curve(below, scene, times, weights[..., k], colour(number))
+    weights = _weights(partition)
+    for k in range(weights.shape[-1]):
+        draw_curve(below, scene, times, weights[..., k], colour(k))
     below.set(ylabel="weight", ylim=(0, None))
 
 
-def _components(partition: Partition) -> Any:
-    """Those whose weights are shown. A prior has no clusters, and shows its largest few."""
+def _weights(partition: Partition) -> xr.DataArray:
+    """(chain, draw, group or time, cluster). A prior has no clusters, and shows its largest few."""
     scene = partition.scene
+    weights = scene.thinned(2000, scene.aligned)["weights"]
     if not scene.is_prior:
-        return partition.components
-    scene.note("Colours are the largest few components.")
-    return range(min(_PRIOR_COMPONENTS, scene.model.spec.count))
+        return weights[..., partition.components]
+    scene.note("The colours are each draw's largest components, in order.")
+    largest = np.argsort(-weights.values.sum(axis=2, keepdims=True))[..., :_PRIOR_COMPONENTS]
+    return xr.DataArray(np.take_along_axis(weights.values, largest, -1), dims=weights.dims)

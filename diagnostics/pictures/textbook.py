@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ..figures import one_axes
+from ..figures import is_axes, one_axes
 from .parts import BLUE, INK, add_legend, by_dashes, colour
 from .scene import Scene
 
@@ -44,5 +44,6 @@ def draw_location(target: Any, scene: Scene) -> None:
     ax.plot(*scene.table.X.mean(axis=0), "+", color=INK, ms=14, mew=2, label="mean of the rows")
     first, second = (f"mean of {column.name}" for column in scene.columns)
     ax.set(xlabel=first, ylabel=second)
-    ax.set_aspect("equal", "datalim")
+    if not is_axes(target):
+        ax.set_aspect("equal", "datalim")
     add_legend(target, ax)

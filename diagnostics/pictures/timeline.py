@@ -31,9 +31,15 @@ class Timeline(NamedTuple):
     name: str
     labels: list[str] | None = None
 
-    def label(self, ax: Any) -> None:
+    def label(self, ax: Any, starts: Any = ()) -> None:
+        """With several sequences, ticks mark their `starts`, and their middles if they are few."""
         ax.set_xlabel(self.name)
-        if self.labels:
+        if self.labels and len(starts) > 1:
+            ticks = starts[:: -(-len(starts) // _NAMED_TICKS)]
+            if len(starts) < _NAMED_TICKS and len(self.labels[0]) < 8:
+                ticks = np.union1d(starts, (starts + np.append(starts[1:], len(self.labels))) // 2)
+            ax.set_xticks(ticks, [short(self.labels[tick], 20) for tick in ticks])
+        elif self.labels:
             name_some_ticks(ax.xaxis, self.labels, _NAMED_TICKS)
 
 
@@ -89,17 +95,22 @@ def _continued(times: pd.Index, count: int) -> pd.Index:
 
 
 def _pace(times: pd.DatetimeIndex) -> Any:
-    """The dates' frequency. With gaps, it is the usual step in months, weekdays or time."""
-    if len(times) > 2 and (frequency := pd.infer_freq(times)):
-        return to_offset(frequency)
-    months = int(np.quantile(np.diff(12 * times.year + times.month), 0.5, method="lower"))
-    if months and times.is_month_end.all():
-        return pd.offsets.MonthEnd(months)
-    if months and times.day.nunique() == 1:
-        return pd.DateOffset(months=months)
-    step = (times[1:] - times[:-1]).sort_values()[(len(times) - 2) // 2]
-    is_weekdays = step == pd.Timedelta(days=1) and len(times) > 5 and (times.dayofweek < 5).all()
-    return pd.offsets.BusinessDay() if is_weekdays else step
+    """The usual step in months, weekdays, days or time. Unlike `pd.infer_freq`, it allows gaps."""
+    if months := int(np.quantile(np.diff(12 * times.year + times.month), 0.5, method="lower")):
+        if times.is_month_end.all():
+            return pd.offsets.MonthEnd(months)
+        if times.day.nunique() == 1:
+            return pd.DateOffset(months=months)
+        for kind in (pd.offsets.BMonthEnd, pd.offsets.BMonthBegin):
+            if all(map(kind().is_on_offset, times)):
+                return kind(months)
+    clock = times.tz_localize(None)  # A day is a day when the clocks change too.
+    step = (clock[1:] - clock[:-1]).sort_values()[(len(times) - 2) // 2]
+    if step.days == 1 and len(times) > 5 and (times.day_of_week < 5).all():
+        return pd.offsets.BusinessDay()
+    if step.days > 0 and step == pd.Timedelta(days=step.days):
+        return pd.DateOffset(days=step.days)
+    return (times[1:] - times[:-1]).sort_values()[(len(times) - 2) // 2]
 
 
 def forecast_end(column: Column, last: float, horizon: Any) -> float:

@@ -59,7 +59,7 @@ def test_a_curve_stays_within_the_data_and_on_the_responses_scale():
     assert (x[0], x[-1]) == (DATA.x.min(), DATA.x.max())
     np.testing.assert_allclose(y, line_of(posterior, np.log(x)))
     np.testing.assert_allclose(points(ax)[:, 1], np.log(DATA.t))
-    assert ax.get_ylabel() == "log(t)"
+    assert (ax.get_ylabel(), ax.get_xscale()) == ("log(t)", "log")
 
 
 def test_a_formula_that_is_undefined_between_rows_is_drawn_at_them():
@@ -95,7 +95,7 @@ def test_rows_and_curve_share_a_scale(formula, options, label, seen, inverse):
     assert ax.get_ylabel() == label
     np.testing.assert_allclose(points(ax)[:, 1], seen)
     np.testing.assert_allclose(y, inverse(line_of(posterior, np.log(x))), rtol=0.01)
-    assert ("new observation" in ax.figure.get_suptitle()) == (not options)
+    assert ("Paler bands" in ax.figure.get_supxlabel()) == (not options)
 
 
 def test_an_offset_on_the_log_odds_is_left_in():
@@ -128,24 +128,28 @@ def test_a_number_by_a_category_gets_a_curve_for_each_level():
 
 
 @pytest.mark.parametrize(
-    ("formula", "label", "factors"),
+    ("formula", "steps"),
     [
-        ("y ~ g + flag", "beta, ", 1),
-        ("y ~ 0 + x + z", "beta × sd", DATA[["x", "z"]].std(ddof=0).to_numpy()),
+        ("y ~ g + flag + z",
+         {"g=_b vs $c^$": 1, "g=a vs $c^$": 1, "flag=1 vs 0": 1, "z, per 5": 5}),
+        ("y ~ C(g, 'a') + log(x) + t",
+         {"g=$c^$ vs a": 1, "g=_b vs a": 1, "x, per doubling": np.log(2), "t, per 20": 20}),
+        ("y ~ 0 + g + flag", {"g=$c^$": 1, "g=_b": 1, "g=a": 1, "flag=1 vs 0": 1}),
     ],
-)
-def test_coefficients_that_can_share_an_axis(formula, label, factors):
+)  # fmt: skip
+def test_each_coefficient_is_for_the_change_that_its_row_names(formula, steps):
     (ax, _), posterior = drawn(formula)
-    assert ax.get_xlabel().startswith(label)
+    assert [label.get_text() for label in ax.get_yticklabels()] == list(steps)
+    assert ax.get_xlabel() == "effect on y"
     medians = posterior["beta"].median(("chain", "draw")).values
-    np.testing.assert_allclose(marked(ax, "o")[0][:, 0], medians * factors)
+    np.testing.assert_allclose(marked(ax, "o")[0][:, 0], medians * list(steps.values()))
 
 
-def test_the_coefficients_of_products_are_written_out():
-    (ax, _), posterior = drawn("y ~ x * z")
-    written = [float(label.get_text().split()[1]) for label in ax.get_yticklabels()]
-    np.testing.assert_allclose(written, posterior["beta"].median(("chain", "draw")), rtol=0.01)
-    assert "own scale" in ax.get_xlabel()
+def test_the_effects_of_products_are_written_out():
+    (ax, _), _ = drawn("y ~ x * z")
+    written = [float(text.get_text().replace("−", "-")) for text in ax.texts]
+    np.testing.assert_allclose(written, marked(ax, "o")[0][:, 0], rtol=0.01)
+    assert "what it multiplies is 0" in " ".join(ax.figure.get_supxlabel().split())
 
 
 def test_classes_are_held_to_their_weighted_shares():

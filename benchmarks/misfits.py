@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +23,17 @@ ROWS = 400
 
 
 class Case(NamedTuple):
-    """`respond` makes y from a linear predictor and the data. `planted` is None if the model suits."""
+    """`respond` makes y from a linear predictor and the data.
+
+    `planted` is None if the model suits them. The model is `glm`, unless `build` makes another.
+    """
 
     planted: str | None
     family: str
     respond: Callable[[Generator, Any, pd.DataFrame], Any]
     formula: str = "y ~ x + z + kind"
+    rows: int = ROWS
+    build: Callable[[pd.DataFrame], Any] | None = None
 
 
 def _counts(rng: Generator, eta: Any, dispersion: float | None = None) -> Any:
@@ -70,6 +76,31 @@ CASES = {
         "gaussian",
         lambda r, eta, d: _noisy(r, eta + np.sin(2 * d["x"])),
         "y ~ s(x) + z + kind",
+    ),
+    "25 rows": Case(None, "gaussian", lambda r, eta, d: _noisy(r, eta), rows=25),
+    "40 yes/no rows, nearly separated": Case(
+        None, "bernoulli", lambda r, eta, d: _toss(r, 8 * eta), rows=40
+    ),
+    "three classes": Case(
+        None,
+        "categorical",
+        lambda r, eta, d: (np.outer(eta, [0, 1, -1]) + r.gumbel(size=(ROWS, 3))).argmax(axis=1),
+    ),
+    "counts in groups": Case(
+        None, "poisson", lambda r, eta, d: _counts(r, eta + _by_group(r, d)), GROUPED
+    ),
+    "Gaussian process": Case(
+        None,
+        "",
+        lambda r, eta, d: _noisy(r, 2 * np.sin(2 * d["x"])),
+        rows=80,
+        build=lambda d: bz.models.gp_regression(d[["x"]], d["y"]),
+    ),
+    "mixture": Case(
+        None,
+        "",
+        lambda r, eta, d: _noisy(r, 4 * (d["kind"] == "b")),
+        build=lambda d: bz.models.gmm(d[["x", "y"]], 2),
     ),
     "counts with dispersion 4": Case(
         "overdispersion", "poisson", lambda r, eta, d: _counts(r, eta, 4)
@@ -124,7 +155,10 @@ def kinds_found(case: Case, seed: int) -> list[str]:
     data["y"] = case.respond(rng, eta, data)
     trials = "n" if case.family == "binomial" else None
     with warnings.catch_warnings(action="ignore"):
-        model = bz.models.glm(case.formula, data, family=case.family, trials=trials)
+        build = case.build or partial(
+            bz.models.glm, case.formula, family=case.family, trials=trials
+        )
+        model = build(data.head(case.rows))
         fit = bz.sample(
             model, draws=200, chains=1, random_seed=seed, progressbar=False,
             compute_convergence_checks=False,

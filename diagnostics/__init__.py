@@ -1,27 +1,41 @@
-"""Whether to trust it: verdicts, plots and reports."""
+"""Whether to trust it, and what it says: verdicts, model checks, effects, plots and reports."""
 
 from bayeszoo.aliases import released_names
 
 from .assertions import assert_agrees
+from .assessment.assessing import Assessment, assess
 from .calibration import Calibration
 from .checking import CheckResult, check, write_report
 from .comparison import Comparison, compare
 from .fit_report import report
 from .joint_distribution import geweke
+from .marginal_effects.averages import Effects, effects
 from .pictures import plot
+from .power_scaling import sensitivity
+from .scoring.k_fold import kfold
+from .scoring.leave_one_out import loo
+from .scoring.ranking import rank
 from .simulation_based import sbc
 
 __all__ = [
+    "Assessment",
     "Calibration",
     "CheckResult",
     "Comparison",
+    "Effects",
     "assert_agrees",
+    "assess",
     "check",
     "compare",
+    "effects",
     "geweke",
+    "kfold",
+    "loo",
     "plot",
+    "rank",
     "report",
     "sbc",
+    "sensitivity",
     "write_report",
 ]
 __getattr__ = released_names(__name__)

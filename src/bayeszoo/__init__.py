@@ -8,9 +8,12 @@ _EXPORTS = {
     "models": ("DataError", "DataWarning", "datasets"),
     "inference": (
         "FileError", "SamplingWarning", "classical", "clusters", "diagnose", "load", "predict",
-        "relabel", "sample", "save", "summary",
+        "relabel", "sample", "save", "simulate", "summary",
     ),
-    "diagnostics": ("check", "compare", "plot", "report"),
+    "diagnostics": (
+        "assess", "check", "compare", "effects", "kfold", "loo", "plot", "rank", "report",
+        "sensitivity",
+    ),
 }  # fmt: skip
 _HOMES = {name: package for package, names in _EXPORTS.items() for name in names}
 
@@ -19,7 +22,8 @@ __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:
-    if name in _EXPORTS:
+    # The estimators need scikit-learn, which is an extra, so `import *` leaves them out.
+    if name in _EXPORTS or name == "estimators":
         return import_module(f"bayeszoo.{name}")
     if name in _HOMES:
         return getattr(import_module(f"bayeszoo.{_HOMES[name]}"), name)

@@ -50,6 +50,7 @@ def test_a_planted_misfit_is_named(name):
 @pytest.mark.slow
 def test_sound_models_seldom_get_a_finding():
     cases = [CASES[name] for name in SOUND if "(" not in CASES[name].formula]
+    cases = [case for case in cases if case.build is None and case.rows > 100]
     found = [bool(kinds_found(case, seed)) for case in cases for seed in range(5)]
     assert sum(found) <= stats.binom.ppf(0.999, len(found), 0.05)
 

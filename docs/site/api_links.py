@@ -1,8 +1,8 @@
 """Links between the guide and the API reference, made from text that reads well without them.
 
 Code such as `bz.compare` or `lasso(X, y, penalty)` links to its entry in the reference, and a path
-such as docs/verdicts.md in a docstring links to that page of the guide. A link from a factory's name to
-its file shows the docstring on a forge, and here it opens the factory's entry.
+such as docs/verdicts.md in a docstring links to that page of the guide. A link from a factory's
+name to its file shows the docstring on a forge, and here it opens the factory's entry.
 """
 
 import re

@@ -90,7 +90,7 @@ def effects(
     An effect describes the fitted model. It is causal only if the design of the study makes it so.
 
     Beyond 10,000 rows, a model without group terms evaluates every row under about 16 draws. Those
-    guide and correct a seeded sample of 10,000 rows, which all the draws see.
+    guide and correct a systematic sample of 10,000 rows, which all the draws see.
 
     Examples
     --------
@@ -131,7 +131,7 @@ def effects(
                 "priors are too wide."
             )
     parts = zip(product(cases, comparisons, outcomes), is_mixed, strict=True)
-    rows = [Row(*row, bool(mixed)) for row, mixed in parts]
+    rows = [Row(case, each, label, bool(mixed)) for (case, each, label), mixed in parts]
     return tabulate(expectation, variables, rows, draws, scale, prob)
 
 

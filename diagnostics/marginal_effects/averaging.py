@@ -51,9 +51,9 @@ class Averager:
     def _from_sample(self, change: Change, case: Case, weights: Array) -> Average:
         """A few draws see every row, and all draws see a sample of the rows.
 
-        Rows are sampled in proportion to their part in the total, which a few of them may carry.
-        What the sample then misses in those few draws is added to all, since so many rows leave
-        the draws close together.
+        The sample is systematic, in the order of the rows' effects. It favours rows by their part
+        in the total, which a few of them may carry. What it still misses in those few draws is
+        added to all, since so many rows leave the draws close together.
         """
         pilot = slice(None, None, self.expectation.count // _PILOT_DRAWS)
         exact = np.zeros((len(range(self.expectation.count)[pilot]), self.outcomes))
@@ -65,7 +65,10 @@ class Averager:
             return self._total(change, case, weights)
         shares = weights * (1 + sizes / (weights @ sizes or 1))
         shares /= shares.sum()
-        counts = np.random.default_rng(0).multinomial(_MOST_ROWS, shares)
+        order = np.argsort(sizes, kind="stable")
+        points = (np.arange(_MOST_ROWS) + 0.5) / _MOST_ROWS
+        places = np.searchsorted(np.cumsum(shares[order]), points)
+        counts = np.bincount(order[places], minlength=len(weights))
         taken = np.flatnonzero(counts)
         sample_weights = (weights * counts / np.where(counts, shares, 1))[taken]
         sample = case._replace(rows=case.rows[taken])

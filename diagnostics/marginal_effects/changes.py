@@ -69,11 +69,11 @@ def comparisons_of(
             f"The effect of {name!r} is not a slope, since {reason}. Compare two of its values "
             "with between=(a, b)."
         )
-    which, ends = "quartiles", variables.quantiles(variable, [0.25, 0.75])
-    if jump or ends[0] == ends[1]:  # The quartiles may lie on one side of a jump.
-        which, ends = "lowest and highest values", variables.quantiles(variable, [0, 1])
-    remark = f"These are the {which} of {name}. It has no average slope, since {reason}."
-    return [_contrast(variable, *ends)._replace(remark=remark)]
+    low, high = steps.across(jump) if jump else variables.quantiles(variable, [0.25, 0.75])
+    if low == high:
+        low, high = variables.quantiles(variable, [0, 1])
+    remark = f"Two values of {name} are compared in place of a slope, since {reason}."
+    return [_contrast(variable, low, high)._replace(remark=remark)]
 
 
 def _why_no_slope(steps: Steps, variables: Variables, cases: list[Case]) -> str:

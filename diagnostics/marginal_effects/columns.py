@@ -55,7 +55,7 @@ class Variable:
             levels, named = np.arange(len(self.column.levels)), self.column.levels
         elif self._is_in_c or (not self.column.is_date and np.isin(self.codes, (0, 1)).all()):
             levels = np.unique(self.codes)
-            named = tuple(map(plain_number, levels))
+            named = tuple(map(plain_number, levels.tolist()))
         else:
             return None
         for node in self.factors:
@@ -145,8 +145,9 @@ class Variables:
     def find(self, name: Any) -> Variable:
         known = self.grouping | self.plain
         if (found := speller(list(known))(str(name))) is None:
-            names = listed([*dict.fromkeys([*self.plain, *self.grouping])]) or "none"
-            raise DataError(f"The model has no predictor {name!r}. Its columns are {names}.")
+            names = listed([*dict.fromkeys([*self.plain, *self.grouping])])
+            others = f"Its columns are {names}." if names else "It reads no columns."
+            raise DataError(f"The model has no predictor {name!r}. {others}")
         return known[found]
 
     def enters_terms(self, variable: Variable) -> bool:

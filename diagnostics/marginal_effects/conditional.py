@@ -1,23 +1,25 @@
 """The numbers behind a conditional curve: the rows along one column, and the bands there."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeszoo.inference.chains.stacks import Fit
+from bayeszoo.inference.engines.gp.paths import GPSpec
 from bayeszoo.inference.fits.credible_intervals import interval_bounds
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.errors import DataError
 from bayeszoo.models.regression.glm.spec import GLMSpec
 
-from .chain_agreement import r_hats_of
+from ..pictures.ticks import logged_column, spans_decades
 from .columns import Variable, Variables
 from .conditions import Case, cases_of, read_at, read_by
 from .expectations import expectation_of
 
 _MOST_CURVES, _MOST_LEVELS = 30, 60
-_GRID, _POINTS_A_PERIOD, _FINEST_GRID = 200, 24, 2400
-_DECADES, _VALUES_AT_ONCE = 100, 500_000
+_GRID, _POINTS_A_PERIOD, _FINEST_GRID, _PERIODIC_GRID = 200, 24, 2400, 800
+_VALUES_AT_ONCE = 500_000
 
 
 class Curve(NamedTuple):
@@ -30,7 +32,6 @@ class Curve(NamedTuple):
     codes: Array
     bands: Array
     new: Array | None
-    r_hat: float
 
 
 class Conditional:
@@ -60,18 +61,13 @@ class Conditional:
         self.expectation = expectation_of(model, fit, "bz.plot with x")
         self.curves = [self._curve(case) for case in cases]
 
-    @property
+    @cached_property
     def is_log(self) -> bool:
         """Whether x enters through its log, and spans decades."""
-        nodes = (node for factor in self.x.factors for node in factor.walk())
-        if not any(
-            node.calls("log") and node.parts[0].kind == "column" and self.x.name in node.columns
-            for node in nodes
-        ):
-            return False
-        codes = self.x.codes if self.chosen is None else self.chosen
+        logged = {logged_column(node) for factor in self.x.factors for node in factor.walk()}
         is_number = self.x.levels is None and not self.x.column.is_date
-        return bool(is_number and 0 < _DECADES * codes.min() <= codes.max())
+        codes = self.x.codes if self.chosen is None else self.chosen
+        return is_number and self.x.name in logged and spans_decades(codes)
 
     def _require_room(self, curves: int) -> None:
         levels = self.x.levels if self.chosen is None else self.chosen
@@ -120,10 +116,9 @@ class Conditional:
                 stretch = np.ptp(codes) / np.ptp(self.x.codes)
                 cycles = stretch * np.ptp(smooth.x_at(self.variables.X)) / smooth.period
                 size = int(np.clip(_POINTS_A_PERIOD * cycles, size, _FINEST_GRID))
-        if hasattr(self.spec, "process") and any(
-            t.kind == "periodic" for t in self.spec.process.terms
-        ):
-            size = 4 * _GRID
+        terms = self.spec.process.terms if isinstance(self.spec, GPSpec) else ()
+        if any(term.kind == "periodic" for term in terms):
+            size = _PERIODIC_GRID
         return (np.geomspace if self.is_log else np.linspace)(codes.min(), codes.max(), size)
 
     def _rows(self, case: Case, codes: Array) -> Array:
@@ -167,16 +162,12 @@ class Conditional:
             starts = range(0, expectation.count, batch)
             draws = np.concatenate([evaluate(slice(i, i + batch)) for i in starts])
             draws = draws.clip(max=np.finfo(float).max / 1e10)  # Wide priors can overflow.
-            low, high = interval_bounds(draws, self.prob)
+            bands = _smooth_bands(draws, self.prob)
             ends = []
             for mean in draws[..., 0].T:
                 if (observations := expectation.new_observations(mean)) is not None:
                     ends.append(interval_bounds(observations, self.prob))
-        few = draws[:, :: -(-len(codes) // 10)]
-        by_chain = few.reshape(*map(len, expectation.coords.values()), -1)
-        bands = np.array([low, np.median(draws, axis=0), high])
-        new = np.transpose(ends) if ends else None
-        return Curve(case, codes, bands, new, float(r_hats_of(by_chain).max()))
+        return Curve(case, codes, bands, np.transpose(ends) if ends else None)
 
     def members(self) -> Array:
         """For each of the model's rows, the curve that it belongs with, or −1.
@@ -203,6 +194,7 @@ class Conditional:
             return []
         return [v for v in self.held if v.factors and not self.variables.enters_terms(v)]
 
+    @cached_property
     def observed(self) -> Array:
         """The response on the curves' scale: as a share of the trials, or at the held exposure."""
         y, X = self.spec.table.y, self.variables.X
@@ -215,3 +207,15 @@ class Conditional:
             variable.put(moved, self.held[variable])
         shift = self.spec.formula.offset(moved) - self.spec.formula.offset(X)
         return np.asarray(y * np.exp(shift) if self.expectation.link == "log" else y + shift)
+
+
+def _smooth_bands(draws: Array, prob: float) -> Array:
+    """The interval's ends about the median, as (3, ...).
+
+    A quantile passes from one draw's curve to another's, and so has kinks. The average of a few
+    neighbouring quantiles has none that show.
+    """
+    near = np.linspace(-1, 1, 7)
+    probs = prob + 0.2 * min(prob, 1 - prob) * near
+    low, high = np.mean([interval_bounds(draws, each) for each in probs], axis=0)
+    return np.array([low, np.quantile(draws, 0.5 + 0.05 * near, axis=0).mean(axis=0), high])

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.errors import DataError
@@ -55,9 +56,10 @@ def read_at(variables: Variables, at: Any) -> dict[Variable, Array]:
 def read_by(variables: Variables, by: Any) -> list[Variable]:
     if by is None:
         return []
-    if getattr(by, "ndim", 0) and len(by) >= len(variables.X):
+    is_array = pd.api.types.is_array_like(by)
+    if is_array and len(by) >= len(variables.X):
         raise TypeError("by must name columns of the model, and not hold their values.")
-    names = by if isinstance(by, list | tuple) or getattr(by, "ndim", 0) else [by]
+    names = by if is_array or isinstance(by, list | tuple) else [by]
     return list(dict.fromkeys(map(variables.find, names)))
 
 

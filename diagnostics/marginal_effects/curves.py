@@ -9,15 +9,16 @@ from bayeszoo.inference.fits.credible_intervals import interval_probability
 from bayeszoo.models.arrays import Array
 
 from ..figures import is_axes, short
-from ..pictures.parts import INK, PALETTE, colour, legend_label
+from ..pictures.parts import INK, PALETTE, add_legend, colour, legend_label
 from . import wording
-from .chain_agreement import disagreement
+from .columns import Variable
 from .conditional import Conditional, Curve
 from .expectations import require_response
 from .labels import plain_log_ticks, wrapped
 
 _MOST_POINTS, _MOST_HELD, _MOST_PANELS = 5000, 8, 12
 _BINS, _ROWS_A_BIN = 8, 10
+_CAPTION = 8.5  # Points.
 _LINES, _MARKERS = ("-", "--", ":", "-."), "osD^v<>P"
 
 
@@ -55,33 +56,21 @@ def draw_conditional(
             _draw_fit(ax, view, curve, c, ink, short(name, 40), style, shift)
             rows = np.flatnonzero(owner == k)
             if view.expectation.classes:
-                _draw_shares(ax, view, curve, rows, label, ink, shift + 0.2 / lines)
+                _draw_shares(ax, view, rows, label, ink, shift + 0.2 / lines)
             else:
-                _draw_points(ax, view, curve, rows, ink if lines > 1 else INK, shift, 0.25 / lines)
+                _draw_points(ax, view, rows, ink if lines > 1 else INK, shift, 0.25 / lines)
         if has_panels:
             ax.set_title(short(f"{view.spec.table.target_name} = {label}", 30), fontsize="medium")
-    if not view.expectation.classes and len(view.curves) > 1:
-        rest = view.variables.rows[owner[view.variables.rows] < 0]
-        if len(rest) and view.x.levels is None and not view.groups:
-            _draw_points(axes[0], view, view.curves[0], rest, "0.75", 0, 0)
     for ax in axes:
         _label_x(ax, view)
     axes[0].set_ylabel(_response(view))
     if lines > 1:
-        names = [
-            each.variable.name
-            for each in view.curves[0].case.conditions
-            if _varies(view, each.variable)
-        ]
+        columns = [each.variable for each in view.curves[0].case.conditions]
+        names = [variable.name for variable in columns if _varies(view, variable)]
         title = short(", ".join(names + [view.spec.table.target_name] * classes_share), 40)
-        options = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "ncols": -(-lines // 15)}
-        axes[-1].legend(title=title, **options)
-    caption = " ".join(_caption(view))
-    if has_panels:
-        target.suptitle(wrapped(caption, target), fontsize="medium")
-    else:
-        share = 1.0 if lines == 1 else 0.9
-        axes[0].set_title(wrapped(caption, axes[0], share), fontsize="small", loc="left")
+        add_legend(target, axes[-1], title, ncols=-(-lines // 18))
+    write = target.set_title if is_axes(target) else target.supxlabel
+    write(wrapped(" ".join(_caption(view)), target, _CAPTION), fontsize=_CAPTION, color="0.3")
 
 
 def _panels(figure: Any, count: int) -> list[Any]:
@@ -100,7 +89,7 @@ def _ink(index: int, count: int) -> Any:
     return mpl.colormaps["turbo"](0.05 + 0.9 * index / (count - 1))
 
 
-def _varies(view: Conditional, variable: Any) -> bool:
+def _varies(view: Conditional, variable: Variable) -> bool:
     codes = {
         c.code for curve in view.curves for c in curve.case.conditions if c.variable is variable
     }
@@ -114,9 +103,7 @@ def _varying(view: Conditional, curve: Curve) -> list[str]:
 
 def _ticks(view: Conditional) -> Array:
     """The codes of the levels on the axis, in order."""
-    levels = view.x.levels if view.chosen is None else view.chosen
-    assert levels is not None
-    return levels
+    return np.asarray(view.x.levels if view.chosen is None else view.chosen)
 
 
 def _places(view: Conditional, codes: Array, shift: Any = 0.0) -> Any:
@@ -155,9 +142,8 @@ def _on_axis(view: Conditional, rows: Array) -> Array:
     if view.chosen is None:
         return rows
     codes = view.x.codes[rows]
-    if view.x.levels is not None:
-        return rows[np.isin(codes, view.chosen)]
-    return rows[(codes >= view.chosen.min()) & (codes <= view.chosen.max())]
+    is_within = (codes >= view.chosen.min()) & (codes <= view.chosen.max())
+    return np.asarray(rows[is_within if view.x.levels is None else np.isin(codes, view.chosen)])
 
 
 def _stride(view: Conditional) -> int:
@@ -165,7 +151,7 @@ def _stride(view: Conditional) -> int:
 
 
 def _draw_points(
-    ax: Any, view: Conditional, curve: Curve, rows: Array, ink: Any, shift: float, spread: float
+    ax: Any, view: Conditional, rows: Array, ink: Any, shift: float, spread: float
 ) -> None:
     rng, weights = np.random.default_rng(0), view.variables.weights
     rows = _on_axis(view, rows)
@@ -177,11 +163,11 @@ def _draw_points(
     if np.ptp(weights[view.variables.rows]):
         area *= 0.2 + 6 * weights[rows] / weights.max()
     alpha = 0.25 if many else 0.5
-    ax.scatter(x, view.observed()[rows], area, color=ink, alpha=alpha, linewidths=0, zorder=2)
+    ax.scatter(x, view.observed[rows], area, color=ink, alpha=alpha, linewidths=0, zorder=2)
 
 
 def _draw_shares(
-    ax: Any, view: Conditional, curve: Curve, rows: Array, label: Any, ink: Any, shift: float
+    ax: Any, view: Conditional, rows: Array, label: Any, ink: Any, shift: float
 ) -> None:
     """The class's share at each level, or in bins of like weight that keep ties whole."""
     if not len(rows := _on_axis(view, rows)):
@@ -214,18 +200,12 @@ def _label_x(ax: Any, view: Conditional) -> None:
     elif view.is_log:
         ax.set_xscale("log")
         plain_log_ticks(ax.xaxis, *ax.get_xlim())
-    elif view.x.column.is_date:
-        from matplotlib import dates
-
-        zone = view.x.decode(view.x.codes[0]).tz
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(zone, 3, 8))
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
 
 
 def _response(view: Conditional) -> str:
     name, classes = short(view.spec.table.target_name), view.expectation.classes
     if classes:
-        return wording.quantity(view.expectation, "difference").removeprefix("the ")
+        return short(wording.quantity(view.expectation, "difference").removeprefix("the "), 60)
     trials = getattr(view.spec, "roles", {}).get("trials")
     return f"{name} / {short(trials)}" if trials else name
 
@@ -253,13 +233,14 @@ def _caption(view: Conditional) -> list[str]:
     if view.other_groups:
         sentences.append(f"The effects of {wording.joined(view.other_groups)} are zero.")
 
+    variables, raw = view.variables, ", whatever the other columns hold" * bool(typical)
     if expectation.classes:
-        sentences.append(
-            "Crosses are observed shares" + ", not adjusted for these" * bool(typical) + "."
-        )
-    elif view.exposures:
+        return [*sentences, f"Crosses are the observed shares{raw}."]
+    if view.exposures:
         names = wording.joined([variable.name for variable in view.exposures])
-        sentences.append(f"Points are scaled to that {names}.")
-    if not expectation.classes and _stride(view) > 1:
-        sentences.append(f"One row in {_stride(view):,} is drawn.")
-    return sentences + disagreement(max(curve.r_hat for curve in view.curves))
+        sentences.append(f"Points are the data, rescaled to the same {names}.")
+    elif typical:
+        sentences.append(f"Points are the data{raw}.")
+    if np.ptp(variables.weights[variables.rows]):
+        sentences.append("Larger points count for more.")
+    return sentences + [f"One row in {_stride(view):,} is drawn."] * (_stride(view) > 1)

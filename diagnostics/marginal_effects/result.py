@@ -1,6 +1,6 @@
 """The result of `bz.effects`, as text, as HTML and as a picture."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -64,8 +64,9 @@ class Effects:
     scale: str
     prob: float
     title: str
-    _cautions: list[str] = field(default_factory=list)
-    _is_skewed: bool = False
+    _labels: list[str]
+    _cautions: list[str]
+    _is_skewed: bool
 
     def plot(self, ax: "Axes | None" = None, *, figure: "Figure | None" = None) -> "Figure":
         """Draw each effect's mean and interval, beside a line at no effect.
@@ -99,8 +100,7 @@ class Effects:
         ax.axvline(float(is_ratio), color="0.6", linewidth=1, zorder=0)
         ax.hlines(places, low, high, color=BLUE, linewidth=2)
         ax.plot(mean, places, "o", color=BLUE)
-        labels = [short(label, 64) for label in self.draws["effect"].values[:_MOST_DRAWN]]
-        ax.set_yticks(places, labels)
+        ax.set_yticks(places, [short(label, 56) for label in self._labels[:_MOST_DRAWN]])
         ax.set_ylim(len(mean) - 0.4, -0.6)
         if is_ratio:
             ax.set_xscale("log")
@@ -112,7 +112,7 @@ class Effects:
         )
         notes = [f"The first {len(mean)} of {len(self.table):,}."] * (len(mean) < len(self.table))
         lines = [self.title, *notes, *self._cautions]
-        ax.set_title("\n".join(wrapped(line, ax, 0.6) for line in lines), fontsize="medium")
+        ax.set_title("\n".join(wrapped(line, ax, 11) for line in lines), fontsize=10)
 
     def _shown(self) -> tuple[pd.DataFrame, list[str]]:
         """The head of the table as text, and what is said below it."""

@@ -96,6 +96,14 @@ class Steps:
                     return node
         return None
 
+    def across(self, test: Node) -> tuple[float, float]:
+        """The lowest value, and the highest at which the factor that holds `test` is another."""
+        factor = next(each for each in self.variable.factors if test in each.walk())
+        X, codes = self.variable.X, self.variable.codes
+        start = self._values(factor, self._moved(X, codes.min()))
+        differs = (self._values(factor, X) != start).reshape(len(X), -1).any(axis=1)
+        return codes.min(), (codes[differs] if differs.any() else codes).max()
+
     def _jumps_at(self, test: Node) -> bool:
         """Whether the features still change across the threshold when the step is far shorter."""
         X, codes = self.variable.X[:: -(-len(self.variable.X) // 500)], self.variable.codes

@@ -71,10 +71,18 @@ def tabulate(
     title += ", under the prior" * expectation.is_prior
     coords = expectation.coords | {"effect": labels}
     array = xr.DataArray(by_chain, coords, list(coords), name=scale)
-    cautions = disagreement(r_hats.max())
-    return Effects(
-        table, array, sentences, name, scale, prob, title, cautions, bool(is_skewed.any())
-    )
+    cautions = ["An average hides a rise in some rows and a fall in others."]
+    cautions = cautions * any(row.is_mixed for row in rows) + disagreement(r_hats.max())
+    shown = [_tick(row) for row in rows], cautions, bool(is_skewed.any())
+    return Effects(table, array, sentences, name, scale, prob, title, *shown)
+
+
+def _tick(row: Row) -> str:
+    """What tells a row apart in a picture, whose title names the predictor and the unit."""
+    change, label = row.comparison.change, row.comparison.label
+    parts = [each.text for each in row.case.conditions]
+    parts += [label.removeprefix(f"{change.variable.name}: ")] * (change.per is None)
+    return ", ".join(parts + [str(row.label)] * (row.label is not None)) or label
 
 
 def _index(rows: list[Row]) -> tuple[pd.Index, list[str]]:

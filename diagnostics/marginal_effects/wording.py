@@ -22,7 +22,7 @@ def quantity(expectation: Expectation, scale: str, label: Any = None) -> str:
     if scale == "odds_ratio" and len(classes) > 2:
         tail = " or above" if expectation.kind == "ordinal" else f" rather than {classes[0]}"
     if label is None:
-        return f"{what} of each {name}{tail}"
+        return f"{what} of each class of {name}{tail}"
     return f"{what} that {name} is {label}{tail}"
 
 

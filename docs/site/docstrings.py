@@ -26,6 +26,11 @@ def _skip_repeats(app: Sphinx, what: str, name: str, member: Any, *rest: Any) ->
     return True if is_top_level and app.env.current_document.autodoc_module != "bayeszoo" else None
 
 
+def _skip_routing(app: Sphinx, what: str, name: str, *rest: Any) -> bool | None:
+    """scikit-learn adds these methods to each estimator, with links into its own manual."""
+    return True if re.fullmatch(r"set_\w+_request", name) else None
+
+
 def _hide_private_fields(app: Sphinx, what: str, *arguments: Any) -> tuple[str, None] | None:
     """Users never construct a result that has private fields, so its signature is left out."""
     signature = arguments[-2] or ""
@@ -35,4 +40,5 @@ def _hide_private_fields(app: Sphinx, what: str, *arguments: Any) -> tuple[str, 
 def setup(app: Sphinx) -> None:
     app.connect("autodoc-process-docstring", _mark_up, priority=400)  # before Napoleon
     app.connect("autodoc-skip-member", _skip_repeats)
+    app.connect("autodoc-skip-member", _skip_routing)
     app.connect("autodoc-process-signature", _hide_private_fields)

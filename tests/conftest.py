@@ -10,9 +10,11 @@ from hypothesis import settings
 ROOT = Path(__file__).parent.parent
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# PyTensor would record the Python stack at every variable, for error messages alone.
+os.environ["PYTENSOR_FLAGS"] = "traceback__limit=0," + os.environ.get("PYTENSOR_FLAGS", "")
 if not version("pymc").startswith("5."):
     # PyMC 6 compiles with Numba. C would serve only the parts that FAST_COMPILE means to spare.
-    os.environ["PYTENSOR_FLAGS"] = os.environ.get("PYTENSOR_FLAGS", "") + ",cxx="
+    os.environ["PYTENSOR_FLAGS"] += ",cxx="
 # Compilers make millions of objects, and the collector's default pace costs 4% of the suite.
 gc.set_threshold(50_000)
 
@@ -22,6 +24,9 @@ settings.load_profile("seeded")
 
 # Models that share kernels, by the words in the names of their tests' files and parameters.
 KERNEL_FAMILIES = {
+    # The kernels of tests/parts are never cached, so a second worker would compile them again.
+    "laplace": {"laplace"},
+    "exponential": {"exponential"},
     "structured": {"structured", "hdp", "ddp", "hmm"},
     "gp": {"gp"},
     "mixtures": {"mixtures", "gmm", "dpmm", "pitman", "gda", "dirichlet"},
@@ -41,6 +46,8 @@ def pytest_collection_modifyitems(items):
             for family, own in KERNEL_FAMILIES.items():
                 if words & own and not item.get_closest_marker("xdist_group"):
                     item.add_marker(pytest.mark.xdist_group(family))
+    # An audit hook cannot be removed, and it slows every test that comes after it.
+    items.sort(key=lambda item: "watching" in getattr(item, "fixturenames", ()))
 
 
 def pytest_collection_finish():

@@ -78,20 +78,19 @@ class Enumerated:
         is_fixed = np.isscalar(alpha)
         grid = np.array([alpha]) if is_fixed else alpha.ppf((np.arange(2000) + 0.5) / 2000)
         of_rows = base if callable(base) else lambda X: log_evidence(X, *base, diagonal)
-        evidence = cache(lambda rows: of_rows(X[list(rows)]))
-        log_prior = cache(lambda sizes: prior[1](np.array(sizes), grid) - np.log(len(grid)))
         self.labels = np.array(list(prior[0](len(X))))
-        log_joint = np.array(
-            [
-                log_prior(tuple(np.bincount(z)))
-                + sum(evidence(tuple(np.flatnonzero(z == k))) for k in set(z))
-                for z in self.labels
-            ]
-        )
+        members = self.labels[:, None] == np.arange(self.labels.max() + 1)[:, None]
+        # Far fewer sets of rows and lists of sizes occur than labellings, so each is scored once.
+        bits = 2 ** np.arange(len(X))
+        evidence = np.array([0, *(of_rows(X[code & bits > 0]) for code in range(1, 2 ** len(X)))])
+        log_prior = cache(lambda sizes: prior[1](np.trim_zeros(np.array(sizes), "b"), grid))
+        sizes = members.sum(axis=-1)
+        log_joint = np.array([log_prior(tuple(row)) for row in sizes.tolist()]) - np.log(len(grid))
+        log_joint += evidence[members @ bits].sum(axis=1, keepdims=True)
         self.log_evidence = logsumexp(log_joint)
         joint = np.exp(log_joint - self.log_evidence)
         self.masses, self.mean_alpha = joint.sum(axis=1), joint.sum(axis=0) @ grid
-        counts = [len(set(z)) for z in self.labels]
+        counts = np.count_nonzero(sizes, axis=1)
         self.count_probability = np.bincount(counts, self.masses, len(X) + 1)[1:]
 
     def density(self, row):

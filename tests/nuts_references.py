@@ -10,8 +10,11 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 import xarray as xr
+from assemblies import ASSEMBLIES, add_parts_to_the_tables
 
+import zoo
 from bayeszoo.diagnostics.quantities import own_quantities, read
 from bayeszoo.diagnostics.rule import MAX_DIVERGENT_SHARE
 from bayeszoo.diagnostics.sizing import Budget, lowest_ess, run_to_size
@@ -19,8 +22,8 @@ from bayeszoo.inference.chains.kernel import Draws
 from bayeszoo.inference.chains.results import assemble, evenly, posterior_names
 from bayeszoo.inference.chains.stacks import to_tree
 from bayeszoo.inference.fits.convergence import comparable
-from zoo import CASES, built
 
+ROWS = zoo.CASES | ASSEMBLIES
 FOLDER = Path(__file__).with_name("nuts")
 KEPT_DRAWS = 1500  # in each chain
 LEAST_ESS = 4000  # of the kept draws: what `bz.check` asks of a live run
@@ -31,6 +34,11 @@ KEPT_BITS = 11
 
 class StaleReferenceError(AssertionError):
     pass
+
+
+@cache
+def built(name):
+    return zoo.built(name) if name in zoo.CASES else ASSEMBLIES[name].build()
 
 
 def identified(model, fit):
@@ -86,7 +94,7 @@ def rounded(draws):
 def make(name):
     model, rng = built(name), np.random.default_rng(list(name.encode()))
     run = run_to_size(
-        model, "nuts", BUDGET, rng, {"draws": 6000, "progressbar": False} | CASES[name].nuts
+        model, "nuts", BUDGET, rng, {"draws": 6000, "progressbar": False} | ROWS[name].nuts
     )
     fit = to_tree(run.fit)
     thinned = fit.isel(draw=evenly(fit["posterior"].sizes["draw"], KEPT_DRAWS))
@@ -120,5 +128,6 @@ def make(name):
 
 
 if __name__ == "__main__":
-    for row in sys.argv[1:] or CASES:
+    add_parts_to_the_tables(pytest.MonkeyPatch())
+    for row in sys.argv[1:] or ROWS:
         make(row)

@@ -1,6 +1,7 @@
 """Independent answers to hold samplers to, with tolerances set by Monte Carlo error."""
 
 import numpy as np
+import pytest
 from arviz_stats.base import array_stats
 from scipy import special, stats
 
@@ -14,6 +15,11 @@ def quiet(model, method="auto", **options):
     """The posterior of a seeded run without progress or checks."""
     defaults = {"random_seed": 1, "progressbar": False, "compute_convergence_checks": False}
     return bz.sample(model, method, **defaults | options)
+
+
+def slow(*values):
+    """A case that `make test` leaves out, of a test whose other cases run the same code."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def mean_and_error(values):

@@ -19,7 +19,7 @@ from bayeszoo.commands.building import flag
 from bayeszoo.inference.chains.stacks import to_tree
 from bayeszoo.inference.engines.catalogue import ENGINES
 from oracles import quiet
-from zoo import CASES, GENERAL, ROWS, built, built_from, table_for
+from zoo import CASES, GENERAL, ROWS, SLOW_WITH_NUMBA, built, built_from, table_for
 
 pytestmark = pytest.mark.both_stacks
 
@@ -70,11 +70,17 @@ def test_a_seed_fixes_the_draws_however_chains_are_run(name, method):
 
 
 @pytest.mark.grows
-@cases
-def test_pymc_and_arviz_work_on_our_model_and_fit(name):
+@pytest.mark.parametrize(
+    ("name", "compiled"),
+    [
+        # PyTensor's default compiler is slow, so it gets every row in the long run alone.
+        *(pytest.param(n, LONG, marks=speed(n), id=n) for n in CASES),
+        pytest.param("logistic", True, marks=SLOW_WITH_NUMBA, id="logistic-compiled"),
+    ],
+)
+def test_pymc_and_arviz_work_on_our_model_and_fit(name, compiled):
     model, fit = built(name), fitted(name).copy()
-    # PyTensor's default compiler is slow, so it gets every row in the long run alone.
-    mode = {} if LONG or name == "logistic" else {"mode": "FAST_COMPILE"}
+    mode = {} if compiled else {"mode": "FAST_COMPILE"}
 
     def run(tool, *arguments, **options):
         return tool(*arguments, model=model, compile_kwargs=mode.copy(), **options)

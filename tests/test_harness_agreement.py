@@ -5,6 +5,7 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
+from assemblies import ASSEMBLIES, add_parts_to_the_tables
 
 import bayeszoo as bz
 import nuts_references
@@ -12,7 +13,9 @@ from bayeszoo.diagnostics.sizing import Budget, run_to_size
 from bayeszoo.inference.chains.stacks import IS_PYMC_5, to_tree
 from bayeszoo.inference.engines.catalogue import ENGINES
 from bayeszoo.inference.sampling.building import automatic_method
-from zoo import CASES, GENERAL, built, diabetes
+from nuts_references import ROWS, built
+from oracles import quiet
+from zoo import CASES, GENERAL, SLOW_WITH_NUMBA, diabetes
 
 BUDGET = Budget(ess=4000, max_draws=25_000, max_thin=40, max_seconds=300)  # as in `bz.check`
 SEED = 1
@@ -60,7 +63,7 @@ def decided(comparison, name, method, report_repeat):
     if comparison.verdict != "disagree":
         return comparison
     report_repeat(comparison.reason)
-    options = {"nuts": CASES[name].nuts}
+    options = {"nuts": ROWS[name].nuts}
     again = bz.check(
         built(name), method, random_seed=2, ess=16_000, max_draws=100_000, options=options
     )
@@ -73,7 +76,7 @@ def test_every_method_of_every_family_has_a_row():
     covered = {(built(n).spec.family, m) for n in CASES for m in CASES[n].methods}
     assert offered == covered
     assert {family for family, _ in covered} == set(ENGINES)
-    assert {path.stem for path in nuts_references.FOLDER.iterdir()} == set(CASES)
+    assert {path.stem for path in nuts_references.FOLDER.iterdir()} == set(ROWS)
 
 
 @pytest.mark.both_stacks
@@ -99,10 +102,28 @@ def test_agrees_with_nuts(name, method, report_repeat, tmp_path):
     assert COMPARED[name, method].verdict == "agree", COMPARED[name, method].reason
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.long] * n.endswith("student")) for n in ASSEMBLIES]
+)
+def test_an_assembly_of_parts_agrees_with_nuts(name, report_repeat, tmp_path, monkeypatch):
+    add_parts_to_the_tables(monkeypatch)
+    test_agrees_with_nuts(name, "gibbs", report_repeat, tmp_path)
+
+
+def test_a_short_run_of_nuts_has_the_form_of_ours():
+    """It compiles nothing, so that the quick suite can afford it."""
+    options = {"draws": 10, "tune": 10, "chains": 1, "cores": 1}
+    uncompiled = {"nuts_sampler": "pymc", "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    fit = quiet(built("coin"), "nuts", **options, **uncompiled)
+    assert_has_the_form_of_nuts(fit, "coin")
+    assert fit.sample_stats["diverging"].shape == (1, 10)
+
+
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param("logistic", marks=pytest.mark.both_stacks),
+        pytest.param("logistic", marks=[pytest.mark.both_stacks, *SLOW_WITH_NUMBA]),
         pytest.param("gmm-overlapping", marks=pytest.mark.slow),
     ],
 )

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from bayeszoo.diagnostics import assert_agrees, geweke, sbc
+from bayeszoo.inference.engines.regression import gibbs
 from bayeszoo.inference.engines.regression.multilevel import (
     gaussian_kernel,
     kernel,
@@ -45,6 +46,7 @@ def test_passes_the_checks_that_simulate(
 ):
     if check is geweke and not LONG:
         # Each step has new data, and so new pilot runs. Those only tune the moves under test.
+        monkeypatch.setattr(gibbs, "_TUNING_SWEEPS", (15, 50, 15))
         monkeypatch.setattr(kernel, "_LONGER_PILOTS", ())
         for module in (gaussian_kernel, metropolis_kernel):
             monkeypatch.setattr(module, "_PILOT_SWEEPS", (12,))

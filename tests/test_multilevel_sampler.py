@@ -55,7 +55,8 @@ def schools(rows):
     return pd.DataFrame(columns | {"w": 1 + np.arange(rows) % 3 // 2})
 
 
-@pytest.mark.parametrize("beta", [NORMAL, pytest.param(pm.StudentT.dist(1e9, sigma=1), marks=slow)])
+@slow
+@pytest.mark.parametrize("beta", [NORMAL, pm.StudentT.dist(1e9, sigma=1)])
 def test_blocks_that_share_a_parent_give_the_marginal_posterior(no_small_factors, beta):
     """A prior that is Gaussian in all but name takes the Metropolis sampler."""
     data = schools(18)

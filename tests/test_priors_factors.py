@@ -6,7 +6,7 @@ import pytest
 
 import bayeszoo as bz
 from bayeszoo import models
-from oracles import quiet
+from oracles import quiet, slow
 from zoo import factored
 
 pytestmark = pytest.mark.parametrize("factory", [models.ppca, models.factor_analysis])
@@ -46,7 +46,8 @@ def test_a_prior_on_the_noise_is_checked(factory):
 
 
 @pytest.mark.parametrize(
-    ("name", "k"), [("wine", 2), ("wine", 4), ("iris", 1), ("diabetes", 3), ("breast_cancer", 3)]
+    ("name", "k"),
+    [("wine", 2), slow("wine", 4), ("iris", 1), slow("diabetes", 3), slow("breast_cancer", 3)],
 )
 def test_bundled_data_raise_no_doubt(factory, name, k):
     assert not fitted(factory, bz.datasets.load(name).iloc[:, :-1], k)[1]

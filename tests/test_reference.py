@@ -6,7 +6,7 @@ import pymc as pm
 import pytest
 
 import bayeszoo as bz
-from oracles import quiet
+from oracles import quiet, slow
 
 REGRESSIONS = [
     "kidiq-kidscore_momiq",
@@ -64,7 +64,9 @@ def test_mixture(reference_case, method):
     assert_matches(ours, case["reference"], 0.25, 0.1)
 
 
-@pytest.mark.parametrize("method", ["independence_mh", "gibbs", pytest.param("nuts", marks=LONG)])
+@pytest.mark.parametrize(
+    "method", ["independence_mh", slow("gibbs"), pytest.param("nuts", marks=LONG)]
+)
 def test_gaussian_process(reference_case, method):
     data, case = reference_case("gp_pois_regr-gp_regr")
     model = bz.models.gp_regression(

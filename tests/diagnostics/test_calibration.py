@@ -9,6 +9,7 @@ from scipy.stats import binom, norm, poisson
 import bayeszoo as bz
 from bayeszoo.diagnostics.draws import Draws
 from bayeszoo.diagnostics.sizing import lowest_ess
+from oracles import slow
 
 QUICK, FULL = 20, 400
 replicates = pytest.mark.parametrize("count", [QUICK, pytest.param(FULL, marks=pytest.mark.slow)])
@@ -116,7 +117,7 @@ def test_false_alarms_stay_rare_near_the_lowest_usable_ess(ar1):
 
 
 @long_replicates
-@pytest.mark.parametrize("spoil", [shifted, scaled, narrowed, correlated])
+@pytest.mark.parametrize("spoil", [shifted, scaled, slow(narrowed), correlated])
 def test_an_error_in_one_quantity_is_caught(ar1, spoil, count):
     def make(rng):
         spoil(candidate := ar1(rng, shape=(5,)))
@@ -167,13 +168,13 @@ def test_walkers_agree_unless_transposed(ar1):
 
 
 @long_replicates
-@pytest.mark.parametrize("reference_ess", [100, 4000])
+@pytest.mark.parametrize("reference_ess", [100, slow(4000)])
 def test_ess_100_never_agrees(ar1, reference_ess, count):
     assert not tally(count, lambda rng: (ar1(rng, 100), ar1(rng, reference_ess)))["agree"]
 
 
 @long_replicates
-@pytest.mark.parametrize("spoil", [frozen, frozen_halfway, trapped, copied])
+@pytest.mark.parametrize("spoil", [frozen, slow(frozen_halfway), trapped, copied])
 def test_a_stuck_or_copied_chain_never_agrees(ar1, spoil, count):
     def make(rng):
         spoil(candidate := ar1(rng))

@@ -14,6 +14,7 @@ import faults
 from bayeszoo.diagnostics import assert_agrees, geweke, sbc, uniformity
 from bayeszoo.inference import SamplingError, gibbs, model_data
 from bayeszoo.inference.sampling.simulation import Joint
+from oracles import slow
 from zoo import CASES, diabetes
 
 QUIET = {"random_seed": 1, "progressbar": False}
@@ -54,8 +55,8 @@ def test_ranks_are_uniform_whatever_the_count_and_the_ties(others, values):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda a, b: (a + 3, b), "theta are too high"),
-        (lambda a, b: (5 * a, 5 * b), "theta are too narrow"),
+        slow(lambda a, b: (a + 3, b), "theta are too high"),
+        slow(lambda a, b: (5 * a, 5 * b), "theta are too narrow"),
         (lambda a, b: (2, 2), "log_likelihood are too low"),
     ],
 )

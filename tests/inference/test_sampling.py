@@ -14,7 +14,7 @@ from bayeszoo.inference.chains import driver
 from bayeszoo.inference.chains.stacks import to_tree
 from bayeszoo.inference.engines.regression.spectral import SpectralKernel
 from oracles import assert_mean, quiet
-from zoo import CASES, ROWS, diabetes
+from zoo import ROWS, built, diabetes
 
 pytestmark = pytest.mark.both_stacks
 
@@ -42,7 +42,7 @@ def test_thinning_keeps_every_third_step(model):
 
 @pytest.mark.parametrize("name", ROWS)
 def test_draws_do_not_depend_on_where_the_clock_splits_a_run(name, monkeypatch):
-    model = CASES[name].build()
+    model = built(name)
     whole = quiet(model, draws=20, tune=12, chains=1)
     monkeypatch.setattr(driver, "_ROUND_SECONDS", 0.0)
     xr.testing.assert_equal(posterior(whole), posterior(quiet(model, draws=20, tune=12, chains=1)))

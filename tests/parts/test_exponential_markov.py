@@ -1,49 +1,35 @@
-"""A kind of component from outside the package, in a hidden Markov model and in an HDP."""
+"""A kind of component from outside the package, in a hidden Markov model and in an HDP.
 
-from dataclasses import replace
+test_harness_agreement.py holds the first to NUTS.
+"""
+
 from itertools import product
 
 import numpy as np
 import pytest
+from assemblies import WAITS, add_parts_to_the_tables, exponential
 from numpy.testing import assert_allclose, assert_array_equal
-from parts.exponential_model import ExponentialComponents
-from parts.exponential_sampler import ExponentialClusters, ExponentialLikelihood
 from scipy import stats
 
 import bayeszoo as bz
 from bayeszoo.diagnostics import assert_agrees, geweke
-from bayeszoo.inference.engines.mixtures import catalogue
-from bayeszoo.models.zoo_model import ZooModel
 from oracles import assert_mean, quiet
 
 pytestmark = pytest.mark.slow
-FEW = np.array([0.05, 0.2, np.nan, 2.5, 6.0, 0.3, 9.0])
 STATES = np.arange(60) // 10 % 2
 RUNS = np.random.default_rng(0).exponential(np.array([0.02, 50])[STATES, None], (60, 2))
 
 
 @pytest.fixture(autouse=True)
 def _in_the_table(monkeypatch):
-    kind = catalogue.Kind(ExponentialComponents, ExponentialClusters, ExponentialLikelihood)
-    monkeypatch.setattr(catalogue, "KINDS", [*catalogue.KINDS, kind])
-
-
-def exponential(model, prior=(1.5, 2.0)):
-    """The same model, with exponential components in place of its Gaussian ones."""
-    components = ExponentialComponents(model.spec.components.table, *prior)
-    return ZooModel(replace(model.spec, components=components))
-
-
-def test_the_markov_mixture_agrees_with_nuts():
-    model = exponential(bz.models.hmm(FEW, 2))
-    assert_agrees(bz.check(model, ["gibbs"], random_seed=1, progressbar=False).comparisons["gibbs"])
+    add_parts_to_the_tables(monkeypatch)
 
 
 @pytest.mark.parametrize(
     "build",
     [
-        lambda: bz.models.hmm(FEW, 2, sequences=list("aaaabbb")),
-        lambda: bz.models.hdp_mixture(FEW[~np.isnan(FEW)], list("aabbbc"), truncation=3),
+        lambda: bz.models.hmm(WAITS, 2, sequences=list("aaaabbb")),
+        lambda: bz.models.hdp_mixture(WAITS[~np.isnan(WAITS)], list("aabbbc"), truncation=3),
     ],
     ids=["markov", "groups"],
 )
@@ -58,14 +44,14 @@ def test_passes_gewekes_test(build, report_repeat):
 
 
 def test_predictions_match_the_sum_over_paths():
-    model = exponential(bz.models.hmm(FEW, 2))
+    model = exponential(bz.models.hmm(WAITS, 2))
     fit = quiet(model, draws=1, chains=1)
     initial, transition, rate = (
         fit.posterior[name].values[0, 0] for name in ("initial", "transition", "rate")
     )
-    paths = np.array(list(product(range(2), repeat=len(FEW))))
+    paths = np.array(list(product(range(2), repeat=len(WAITS))))
     joint = initial[paths[:, 0]] * transition[paths[:, :-1], paths[:, 1:]].prod(axis=1)
-    joint *= np.nanprod(stats.expon.pdf(FEW, scale=1 / rate[paths, 0]), axis=1)
+    joint *= np.nanprod(stats.expon.pdf(WAITS, scale=1 / rate[paths, 0]), axis=1)
     found = bz.predict(model, fit).isel(chain=0, draw=0)
     assert_allclose(found["log_density"].sum(), np.log(joint.sum()))
     assert_allclose(found["smoothed"][:, 1], joint @ paths / joint.sum())

@@ -33,6 +33,7 @@ def test_factor_analysis_matches_and_never_descends(rows, features):
     assert np.diff(ours.log_likelihood).min() > -1e-8
 
 
+@pytest.mark.slow
 def test_infomax_matches_fastica_and_needs_the_right_tails():
     X, sources = mixed(5000, 4, 4)
 

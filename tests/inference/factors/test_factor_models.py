@@ -12,7 +12,7 @@ import bayeszoo as bz
 from bayeszoo.inference.chains.stacks import to_tree
 from bayeszoo.inference.engines.factors.ica_density import SourceDensity
 from bayeszoo.models.factors.independent import secant_draws, secant_logp
-from oracles import assert_matches_density, assert_mean, quiet
+from oracles import assert_matches_density, assert_mean, quiet, slow
 from zoo import factored, mixed
 
 FACTORIES = [bz.models.ppca, bz.models.factor_analysis, bz.models.ica]
@@ -152,7 +152,7 @@ def test_five_thousand_features_need_no_square_matrix():
 
 
 @pytest.mark.parametrize("factory", FACTORIES)
-@pytest.mark.parametrize(("gain", "shift"), [(1e6, 0), (1e-6, 0), (1, 1e6)])
+@pytest.mark.parametrize(("gain", "shift"), [(1e6, 0), slow(1e-6, 0), slow(1, 1e6)])
 def test_units_change_no_score(factory, gain, shift):
     X = mixed(150, 6)[0] + np.random.default_rng(0).normal(0, 0.3, (150, 6))
 

@@ -11,7 +11,7 @@ import bayeszoo as bz
 from bayeszoo.inference import target
 from bayeszoo.inference.fits.convergence import MOST_MISSED_MASS
 from bayeszoo.inference.sampling.building import METHODS
-from oracles import Z, assert_mean, quiet
+from oracles import Z, assert_mean, quiet, slow
 
 from . import toys
 from .test_hard_targets import EFFECTS, ERRORS, eight_schools
@@ -58,7 +58,7 @@ def test_the_search_finds_both_modes_with_any_seed(others):
         np.testing.assert_allclose([mode.location[0] for mode in modes], [2, 12], atol=0.01)
 
 
-@pytest.mark.parametrize("method", ["mh", "slice"])
+@pytest.mark.parametrize("method", ["mh", slow("slice")])
 def test_jumps_weigh_modes_of_unequal_width(method):
     def logp(p):
         wide, narrow = toys.log_normal(p, -10, 1).sum(1), toys.log_normal(p, 10, 0.05).sum(1)

@@ -12,7 +12,7 @@ from bayeszoo.inference.general.local import LocalState
 from bayeszoo.inference.general.metropolis import Metropolis
 from bayeszoo.inference.general.student import Mixture, Student
 from bayeszoo.inference.sampling.building import METHODS
-from oracles import quiet
+from oracles import quiet, slow
 from zoo import CASES
 
 from . import toys
@@ -27,7 +27,7 @@ def assert_evidence(result, expected):
     assert abs(result.attrs["log_evidence"] - expected) < 4 * result.attrs["log_evidence_se"]
 
 
-@every_method
+@pytest.mark.parametrize("method", [slow(m) if m == "slice" else m for m in METHODS])
 def test_conjugate_posterior(method):
     density, mean, covariance, evidence = toys.conjugate_regression()
     result = run(method, density)
@@ -42,7 +42,7 @@ def test_conjugate_posterior(method):
         assert_evidence(result, evidence)
 
 
-@every_method
+@pytest.mark.parametrize("method", [slow(m) if m in ("mh", "slice") else m for m in METHODS])
 def test_two_modes(method):
     result = run(method, toys.two_modes())
     assert_mean(result.posterior["x"][..., 0], 1.5)

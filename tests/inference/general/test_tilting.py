@@ -16,7 +16,7 @@ class LogGamma(Density):
         self.shape, self.dim = shape, dim
 
     def logp_batch(self, points):
-        return stats.loggamma(self.shape).logpdf(points).sum(axis=1)
+        return (self.shape * points - np.exp(points) - special.gammaln(self.shape)).sum(axis=1)
 
     def initial_point(self):
         return np.full(self.dim, np.log(self.shape))
@@ -31,7 +31,7 @@ class LogGamma(Density):
 
 class Cauchy(LogGamma):
     def logp_batch(self, points):
-        return stats.cauchy.logpdf(points).sum(axis=1)
+        return -(np.log(np.pi) + np.log1p(points**2)).sum(axis=1)
 
 
 def run(density):

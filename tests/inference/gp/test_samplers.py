@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import bayeszoo as bz
 from bayeszoo import models
-from oracles import assert_matches_density, assert_mean, quiet
+from oracles import assert_matches_density, assert_mean, quiet, slow
 from zoo import data, wavy
 
 
@@ -32,7 +32,7 @@ def logs(fit):
     return np.log(np.stack([fit.posterior[n] for n in ("lengthscale", "amplitude", "sigma")], -1))
 
 
-@pytest.mark.parametrize("method", ["independence_mh", "gibbs"])
+@pytest.mark.parametrize("method", ["independence_mh", slow("gibbs")])
 def test_regression_matches_its_density(method):
     X, y = wavy(14)
     fit = quiet(models.gp_regression(X, y), method, draws=4000)
@@ -84,10 +84,8 @@ def test_auto_gives_two_modes_their_true_weights():
     assert_mean(fit.posterior["lengthscale"] < 1, is_short)
 
 
-@pytest.mark.parametrize(
-    "approximation",
-    [None, pytest.param(models.HilbertSpace(60, boundary=6), marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("approximation", [None, models.HilbertSpace(60, boundary=6)])
 def test_classification_matches_weighted_draws_from_the_prior(approximation):
     x, y, rng, size = (
         np.arange(7.0),
@@ -126,7 +124,7 @@ def test_a_period_is_found_under_a_wide_prior():
         assert quiet(model, draws=200).posterior["period"].median() == pytest.approx(2.7, abs=0.02)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, slow(1), slow(2)])
 def test_fine_detail_is_not_taken_for_noise(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(100, 4))

@@ -15,7 +15,7 @@ from bayeszoo.inference.chains.stacks import to_tree
 from bayeszoo.inference.fits.partitions import best_partition
 from bayeszoo.models import dpmm, gda, gmm
 from enumeration import partitions
-from oracles import quiet
+from oracles import quiet, slow
 from zoo import blobs, data
 
 
@@ -112,7 +112,7 @@ def test_only_a_row_between_clusters_is_uncertain():
     assert uncertainty[:-1].max() < 0.05
 
 
-@pytest.mark.parametrize("features", [2, 10, pytest.param(30, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("features", [2, slow(10), slow(30)])
 @pytest.mark.parametrize("method", ["gibbs", "variational"])
 def test_defaults_recover_separated_clusters(method, features):
     X, truth = blobs(300, features)

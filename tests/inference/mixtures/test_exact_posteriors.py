@@ -9,7 +9,7 @@ import bayeszoo as bz
 from bayeszoo.inference.engines.mixtures.blocked import BlockedGibbs
 from bayeszoo.models import NormalInverseWishart, dirichlet_process, dpmm, gda, gmm
 from enumeration import Enumerated, conjugate_update, finite, log_evidence, process, truncated
-from oracles import Z, assert_mean, mean_and_error, quiet
+from oracles import Z, assert_mean, mean_and_error, quiet, slow
 
 LINE = np.array([-2.1, -1.6, -1.2, 0.1, 1.9, 2.4, 2.7, 3.3])[:, None]
 LINE_BASE = (np.zeros(1), 0.25, 4, np.array([[2.0]]))
@@ -46,7 +46,7 @@ def test_enumeration_gives_the_known_table(discount):
 
 @pytest.mark.parametrize(
     ("method", "discount"),
-    [("collapsed", 0.0), pytest.param("collapsed", 0.25, marks=pytest.mark.slow), ("gibbs", 0.0)],
+    [("collapsed", 0.0), slow("collapsed", 0.25), ("gibbs", 0.0)],
 )
 def test_samplers_give_the_known_table(method, discount):
     model = dpmm(LINE, alpha=1, discount=discount, base=NormalInverseWishart(0, 0.25, 4, 2))
@@ -150,7 +150,7 @@ def test_gda_is_conjugate(shared):
         assert_is_normal_inverse_wishart(draws["mu"].values[:, :, c], cov, mean, kappa, nu, psi)
 
 
-@pytest.mark.parametrize("covariance", ["full", "diag"])
+@pytest.mark.parametrize("covariance", ["full", slow("diag")])
 @pytest.mark.parametrize("method", ["gibbs", "variational"])
 def test_distant_components_are_conjugate(method, covariance):
     """The labels are certain, so this holds the overrelaxed moves and the ELBO to closed forms."""

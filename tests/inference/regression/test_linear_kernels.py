@@ -8,7 +8,7 @@ from scipy import special, stats
 import bayeszoo as bz
 from bayeszoo.inference.engines.catalogue import engine_for
 from bayeszoo.models import lasso_regression, linear_regression, ridge_regression
-from oracles import assert_matches_density, assert_mean, quiet
+from oracles import assert_matches_density, assert_mean, quiet, slow
 
 FLAT = (pm.Flat.dist(), None)
 NORMAL = (pm.Normal.dist(1, 0.7), stats.norm(1, 0.7))
@@ -48,6 +48,11 @@ SETTINGS = {
     "lasso fixed": (lasso_regression, 12, 2, "Tridiagonal", {"shrinkage": 3.0, "intercept": 0.0}),
     "lasso level": (lasso_regression, 12, 2, "Tridiagonal", {"intercept": NORMAL, "sigma": 1.0}),
 }  # fmt: skip
+# Variations on other settings of the same kernel, which the quick suite leaves out.
+VARIATIONS = {
+    "flat slopes", "flat intercept", "half cauchy", "fixed slopes", "wide", "through pymc",
+    "ridge fixed", "ridge intercept", "lasso one", "lasso fixed",
+}  # fmt: skip
 
 
 def simulate(rows, features):
@@ -86,7 +91,7 @@ def log_posterior(factory, X, y, given, values):
     return total
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("setting", [slow(s) if s in VARIATIONS else s for s in SETTINGS])
 def test_gibbs_matches_the_density(setting):
     factory, rows, features, kernel, given = SETTINGS[setting]
     X, y = simulate(rows, features)

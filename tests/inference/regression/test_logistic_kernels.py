@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 import bayeszoo as bz
 from bayeszoo.inference.engines.regression.gibbs import GibbsKernel
 from bayeszoo.models import logistic_regression
-from oracles import Z, assert_matches_density, quiet
+from oracles import Z, assert_matches_density, quiet, slow
 
 
 def simulate(rows, classes, separated=False):
@@ -22,11 +22,11 @@ def simulate(rows, classes, separated=False):
     ("method", "classes", "separated", "beta"),
     [
         ("gibbs", 2, False, None),
-        ("gibbs", 2, True, None),
-        ("gibbs", 3, False, None),
+        slow("gibbs", 2, True, None),
+        slow("gibbs", 3, False, None),
         ("gibbs", 3, True, None),
         ("gibbs", 2, True, (pm.Laplace.dist(0, 2), stats.laplace(0, 2))),
-        ("gibbs", 3, False, (pm.HalfNormal.dist(1), stats.halfnorm(0, 1))),
+        slow("gibbs", 3, False, (pm.HalfNormal.dist(1), stats.halfnorm(0, 1))),
         ("independence_mh", 2, True, None),
         ("independence_mh", 3, False, (pm.Normal.dist(1, 2), stats.norm(1, 2))),
     ],

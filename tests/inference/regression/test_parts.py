@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pymc as pm
 import pytest
+from assemblies import shrunk_classifier
 from scipy import special, stats
 
 import bayeszoo as bz
@@ -16,7 +17,6 @@ from bayeszoo.inference.engines.regression.families.gaussian import GaussianFami
 from bayeszoo.inference.engines.regression.spectral import SpectralKernel
 from bayeszoo.inference.engines.regression.tridiagonal import TridiagonalKernel
 from bayeszoo.models.priors import Prior, make_prior
-from bayeszoo.models.regression.penalty import Penalty
 from bayeszoo.models.regression.spec import RegressionSpec
 from bayeszoo.models.zoo_model import ZooModel
 from oracles import assert_matches_density, assert_mean, quiet
@@ -71,28 +71,6 @@ def test_classes_are_drawn_with_their_chances():
     eta = rng.normal(size=(2, 5))
     y = family.draw(rng, np.broadcast_to(eta, (4, 2000, 2, 5)), SIGMA)
     assert_mean(y[..., None] == np.arange(3), np.exp(log_chances(eta)).T)
-
-
-def shrunk_classifier(kind, X, y):
-    spec = models.logistic_regression(X, y).spec
-    penalty = Penalty.build(kind, None, spec.predictor, spec.table.coding, None, standardize=True)
-    return ZooModel(
-        RegressionSpec(spec.family, spec.table, spec.predictor, spec.likelihood, penalty)
-    )
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["ridge", "lasso"])
-def test_bernoulli_with_shrinkage_agrees_with_nuts(kind, report_repeat):
-    X, y = wavy(80, 9)
-    model = shrunk_classifier(kind, X, y > np.median(y))
-    result = bz.check(model, "gibbs", random_seed=1, progressbar=False).comparisons["gibbs"]
-    if result.verdict == "disagree":
-        # One in a hundred is a false alarm. A fresh run of four times the size decides.
-        report_repeat(result.reason)
-        again = bz.check(model, "gibbs", random_seed=2, ess=16_000, progressbar=False)
-        result = again.comparisons["gibbs"]
-    assert result.verdict == "agree", result.reason
 
 
 @pytest.mark.slow

@@ -137,7 +137,7 @@ def predict(
         found = whole() if len(predictor.labels) <= blocks.size else blocks.as_dataset(rng)
 
     if isinstance(spec, GLMSpec) and X is not None and options.get("groups", True):
-        _warn_of_new_groups(spec, rows)
+        warn_of_new_groups(spec, rows)
     found = on_index_of_rows(found, spec.table, X)
     if "horizon" in found.dims:
         found = with_times(found, _sequences(spec, rows, options.get("sequences")))
@@ -152,7 +152,7 @@ def _sequences(spec: Any, rows: Any, given: Any) -> Any:
         return read_sequences(given if len(rows.rows) > 1 else None, rows)[0]
 
 
-def _warn_of_new_groups(spec: GLMSpec, rows: Any) -> None:
+def warn_of_new_groups(spec: GLMSpec, rows: Any, stacklevel: int = 3) -> None:
     """A misspelt label is a new group too, and the predictions alone would not show that."""
     if not spec.groups:
         return
@@ -177,4 +177,4 @@ def _warn_of_new_groups(spec: GLMSpec, rows: Any) -> None:
             f"not see their {group.name!r}: {', '.join(examples)}{more}."
         )
     if sentences:
-        warnings.warn(" ".join(sentences), DataWarning, stacklevel=3)
+        warnings.warn(" ".join(sentences), DataWarning, stacklevel=stacklevel)

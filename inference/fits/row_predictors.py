@@ -27,7 +27,7 @@ from ..engines.mixtures.random_measure import ProcessEngine
 from ..engines.pointwise import sample_count
 from ..engines.regression.engine import RegressionEngine
 from ..engines.regression.glm_engine import GLMEngine
-from ..engines.regression.multilevel.prediction import normals_name
+from ..engines.regression.multilevel.prediction import with_normals
 from ..engines.structured.engines import ContextEngine
 from ..engines.structured.sequences import SequenceEngine
 from ..engines.textbook.bivariate import BivariateEngine
@@ -35,6 +35,15 @@ from ..engines.textbook.coin import CoinEngine
 
 GP_ENGINES = (GPRegressionEngine, GPClassificationEngine)
 _DRAWS_FOR_CHECKS = 25
+
+
+def numbered_once(engine: Engine[Any], posterior: xr.Dataset) -> tuple[Engine[Any], xr.Dataset]:
+    """Draws whose components or factors are aligned, and an engine that leaves them so."""
+    if isinstance(engine, MixtureEngine):
+        posterior = engine.numbered(posterior).assign_attrs(relabelled=1)
+    if isinstance(engine, StickBreakingEngine):
+        engine = FiniteMixtureEngine(engine.spec)
+    return engine, engine.stored(posterior)
 
 
 class RowPredictor:
@@ -46,12 +55,7 @@ class RowPredictor:
     def __init__(
         self, engine: Engine[Any], posterior: xr.Dataset, X: Any, options: dict[str, Any]
     ) -> None:
-        # Labels are aligned once, and not again for each run of rows.
-        if isinstance(engine, MixtureEngine):
-            posterior = engine.numbered(posterior).assign_attrs(relabelled=1)
-        if isinstance(engine, StickBreakingEngine):
-            engine = FiniteMixtureEngine(engine.spec)
-        self.engine, self.posterior = engine, engine.stored(posterior)
+        self.engine, self.posterior = numbered_once(engine, posterior)
         self.options, self.seed = options, 0
         self.coords: dict[str, Any] = {}
         self.labels = self._read(X)
@@ -135,9 +139,7 @@ class _Formula(_Regression):
             normals = np.empty((len(keys), *lead, self.outcomes, len(group.terms)))
             for key, own in zip(keys.tolist(), normals, strict=True):
                 self._rng(1, number, *key).standard_normal(out=own)
-            name = normals_name(group)
-            dims = (*SAMPLE_DIMS, *(f"{name}_dim_{axis}" for axis in range(3)))
-            posterior = posterior.assign({name: (dims, np.moveaxis(normals, 0, 3))})
+            posterior = with_normals(posterior, group, np.moveaxis(normals, 0, 3))
         return super()._predict(posterior, rows, rng)
 
 

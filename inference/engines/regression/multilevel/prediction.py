@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from numpy.random import Generator
 
 from bayeszoo.models.arrays import Array
@@ -10,16 +11,21 @@ from bayeszoo.models.regression.glm.spec import GLMSpec
 from bayeszoo.models.regression.multilevel.groups import GroupTerm
 
 from ....chains.kernel import Trace
+from ....chains.results import SAMPLE_DIMS
 from .layout import spreads_in
 
+# No variable's name can hold a slash.
+_NORMALS = "{}/normals"
 
-def normals_name(group: GroupTerm) -> str:
-    """The name under which draws may bring the standard normals behind new groups' effects.
 
-    They are (draw, outcome, new level, term), and one level may stand for all. A variable's name
-    cannot hold a slash, so no variable has this one.
+def with_normals(posterior: xr.Dataset, group: GroupTerm, normals: Array) -> xr.Dataset:
+    """The draws, with the standard normals from which new groups' effects are to be made.
+
+    These are (chain, draw, outcome, new level, term). One level may stand for them all.
     """
-    return f"{group.name}/normals"
+    name = _NORMALS.format(group.name)
+    dims = (*SAMPLE_DIMS, *(f"{name}_dim_{axis}" for axis in range(3)))
+    return posterior.assign({name: (dims, normals)})
 
 
 class VaryingPart:
@@ -54,7 +60,7 @@ class VaryingPart:
         """The (draw, outcome, level, term) effects of groups that the fit never saw."""
         (sds, correlation), terms = spreads_in(group, draws), len(group.terms)
         factor = (sds[..., None] * np.linalg.cholesky(correlation)).swapaxes(-1, -2)
-        shape, given = (count, self.outcomes, levels, terms), draws.get(normals_name(group))
+        shape, given = (count, self.outcomes, levels, terms), draws.get(_NORMALS.format(group.name))
         noise = self.rng.standard_normal(shape) if given is None else np.broadcast_to(given, shape)
         effects = noise @ factor.reshape(-1, self.outcomes, terms, terms)
         effects[..., 0] -= effects @ group.origin

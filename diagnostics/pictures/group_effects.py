@@ -9,9 +9,19 @@ from bayeszoo.inference.chains.results import SAMPLE_DIMS
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.regression.multilevel.groups import GroupTerm
 
-from ..figures import is_axes, one_axes, short
+from ..figures import one_axes, short
 from .coefficients import predictor_scale
-from .parts import BLUE, INK, by_dashes, colour, dodged, draw_intervals, legend_label, zero_line
+from .parts import (
+    BLUE,
+    INK,
+    add_heading,
+    by_dashes,
+    colour,
+    dodged,
+    draw_intervals,
+    legend_label,
+    zero_line,
+)
 from .scene import Scene
 
 _MOST_LABELS, _MOST_INTERVALS, _EXTREMES = 30, 400, 3
@@ -20,19 +30,13 @@ _MAX_VALUES, _FEWEST_DRAWS, _MOST_DRAWS = 4_000_000, 200, 2000
 _BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
 
 
-def draw_sds(target: Any, scene: Scene) -> None:
+def draw_sds(figure: Any, scene: Scene) -> None:
     """An axis for each term, since a slope's sd has other units than an intercept's."""
     found, outcomes = _sds(scene), scene.outcomes
-    terms = sorted(found, key=lambda term: term != "intercept")[
-        : 1 if is_axes(target) else _MOST_TERMS
-    ]
+    terms = sorted(found, key=lambda term: term != "intercept")[:_MOST_TERMS]
     shown = [found[term][:_MOST_SDS] for term in terms]
     heights = list(map(len, shown))
-    axes = (
-        [target]
-        if is_axes(target)
-        else target.subplots(len(terms), squeeze=False, height_ratios=heights)[:, 0]
-    )
+    axes = figure.subplots(len(terms), squeeze=False, height_ratios=heights)[:, 0]
     for ax, term, rows in zip(axes, terms, shown, strict=True):
         for c, outcome in enumerate(outcomes):
             values = np.stack([draws[..., c] for _, draws in rows], axis=-1)
@@ -109,7 +113,7 @@ def draw_caterpillar(target: Any, scene: Scene, group: GroupTerm, t: int, c: int
     is_shift = tuple(group.terms) == ("intercept",)
     what = predictor_scale(scene.model.spec) if is_shift else _what(group.terms[t])
     ax.set_xlabel(f"effect on {what}")
-    ax.set_title(f"{short(group.name, 24)}: {count:,} levels{scene.versus(c)}", fontsize="medium")
+    add_heading(target, ax, scene, f"{short(group.name, 24)}: {count:,} levels{scene.versus(c)}")
 
 
 def _effect_bounds(scene: Scene, effect: xr.DataArray, dim: str) -> Array:

@@ -9,6 +9,7 @@ from bayeszoo.models.regression.glm.spec import GLMSpec
 from ..figures import is_axes, make_room, one_axes, short
 from .coefficients import draw_coefficients
 from .group_effects import draw_caterpillar, draw_sds
+from .parts import add_heading
 from .scene import Scene
 from .smooth_curves import draw_smooth, lines_of
 
@@ -45,9 +46,9 @@ def draw_multilevel(target: Any, scene: Scene, response: Panel | None) -> None:
         if t < len(g.terms)
     ]
     if is_axes(target):
-        return (
-            response or [*(each for _, each in smooths), *panels, *(each for _, each in effects)][0]
-        )(target)
+        ranked: list[Panel] = [each for _, each in smooths]
+        ranked += [*panels, *(each for _, each in effects)]
+        return (response or ranked[0])(target)
     panels += [panel for _, panel in smooths[:_MOST_PANELS]]
     _arrange(target, response, [*panels, *sds, *(panel for _, panel in effects[:_MOST_PANELS])])
     if left_out := [name for name, _ in (*smooths[_MOST_PANELS:], *effects[_MOST_PANELS:])]:
@@ -58,7 +59,7 @@ def draw_multilevel(target: Any, scene: Scene, response: Panel | None) -> None:
 
 def _fixed(target: Any, scene: Scene, among: list[int]) -> None:
     draw_coefficients(ax := one_axes(target), scene, among)
-    ax.set_title("Fixed coefficients", fontsize="medium")
+    add_heading(target, ax, scene, "Fixed coefficients")
 
 
 def _arrange(figure: Any, response: Panel | None, panels: list[Panel]) -> None:

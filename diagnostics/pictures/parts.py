@@ -34,6 +34,14 @@ def add_legend(target: Any, ax: Any, title: str | None = None, **options: Any) -
     ax.legend(title=title, fontsize="small", title_fontsize="small", **place, **options)
 
 
+def add_heading(target: Any, ax: Any, scene: Scene, text: str) -> None:
+    """A panel's title. In the user's Axes it joins the notes, and spares their own title."""
+    if is_axes(target):
+        scene.notes.insert(0, text.replace("\n", ", ") + ".")
+    else:
+        ax.set_title(text, fontsize="medium")
+
+
 def draw_band(ax: Any, x: Any, bounds: Array, ink: str, alpha: float, **line: Any) -> None:
     """A median in its band. `bounds` is (3, point), as `Scene.interval` stacks them."""
     ax.fill_between(x, bounds[0], bounds[2], color=ink, alpha=alpha, linewidth=0)

@@ -41,7 +41,8 @@ def class_probabilities(scene: Scene, X: Array, max_draws: int = 2000) -> xr.Dat
         return scene.predict(X, max_draws)["probability"]
     found = scene.predict(X, max_draws, moments=True)
     chance = special.expit(_normal(found["f_mean"].values, found["f_sd"].values, 4 * max_draws))
-    return xr.concat([1 - chance, chance], "class").transpose(..., "class")
+    both: xr.DataArray = xr.concat([1 - chance, chance], "class")
+    return both.transpose(..., "class")
 
 
 def new_observations(scene: Scene, f: xr.DataArray) -> xr.DataArray | None:

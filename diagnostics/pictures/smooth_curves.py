@@ -12,7 +12,7 @@ from bayeszoo.models.regression.multilevel.smooths import SmoothTerm
 
 from ..figures import one_axes, short
 from .coefficients import predictor_scale
-from .parts import PALETTE, by_dashes, colour, draw_curve, legend_label
+from .parts import PALETTE, add_heading, by_dashes, colour, draw_curve, legend_label
 from .scene import Scene
 from .ticks import logged_column, spans_decades, use_log_scale
 
@@ -61,7 +61,7 @@ def draw_smooth(target: Any, scene: Scene, smooth: SmoothTerm, line: list[int], 
     each = ", each centred" * _is_shared(spec, smooth, (smooth.written.by,))
     ax.set_xlabel(short(logged or smooth.x_name, 30) + ", over one period" * bool(smooth.period))
     ax.set_ylabel(f"effect on {predictor_scale(spec)}{each}")
-    ax.set_title(title, fontsize="medium")
+    add_heading(target, ax, scene, title)
 
 
 def _curves(

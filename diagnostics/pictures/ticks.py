@@ -33,7 +33,7 @@ def use_log_scale(ax: Any, which: str) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def name_some_ticks(axis: Any, names: Sequence[Any], count: int, limit: int = 20) -> None:
+def name_some_ticks(axis: Any, names: Sequence[Any] | Array, count: int, limit: int = 20) -> None:
     """Names at evenly spaced ones of the positions 0, 1, 2 and so on."""
     places = np.unique(np.linspace(0, len(names) - 1, count).round().astype(int))
     axis.set_ticks(places, [short(str(names[place]), limit) for place in places])

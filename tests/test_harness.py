@@ -164,7 +164,7 @@ def test_predictions_too_large_for_memory_are_refused(name, monkeypatch):
     fit = fitted(name)
     monkeypatch.setenv("BAYESZOO_MEMORY_GB", "0.00001")
     with pytest.raises(MemoryError, match="redictions"):
-        bz.predict(built(name), fit)
+        bz.predict(built(name), fit).load()
 
 
 @pytest.mark.parametrize("name", ROWS)

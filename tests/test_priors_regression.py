@@ -274,7 +274,7 @@ def test_predictions_stay_within_the_memory_limit(classes, monkeypatch):
     tracemalloc.stop()
     assert peak < limit
     with pytest.raises(MemoryError):
-        bz.predict(model, fit, np.linspace(0, 1, int(1.05 * rows)))
+        bz.predict(model, fit, np.linspace(0, 1, int(1.05 * rows))).load()
 
 
 def test_fixed_values_for_several_classes_go_by_label():

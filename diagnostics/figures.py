@@ -21,7 +21,7 @@ SIDE_COLOURS = ("#2563c9", "#e08a1e")
 VERDICT_COLOURS = {
     "agree": "#1a7f5a",
     "disagree": "#c2362f",
-    "inconclusive": "#a87408",
+    "inconclusive": "#956605",
     "reference": "#6b7280",
 }
 SIZE = (9, 4.5)  # In inches, for the picture of a fit.

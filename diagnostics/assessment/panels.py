@@ -13,7 +13,7 @@ from bayeszoo.inference.fits.credible_intervals import interval_bounds, interval
 from bayeszoo.models.arrays import Array
 
 from ..figures import drawing, short
-from ..marginal_effects.result import plain_log_ticks
+from ..marginal_effects.labels import plain_log_ticks
 from ..pictures.parts import BLUE, INK
 from . import patterns
 from .column_checks import ColumnChecks

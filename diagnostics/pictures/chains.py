@@ -26,6 +26,11 @@ class Disagreement(NamedTuple):
     chains: list[int]
 
 
+def r_hat_limit(draws: int) -> float:
+    """The R-hat above which chains of so many draws are said to disagree."""
+    return max(_MOST_R_HAT, 1 + _CHANCE_EXCESS / draws)
+
+
 def find_disagreement(model: Any, posterior: xr.Dataset) -> Disagreement | None:
     """By the R-hat of the quantities that no arbitrary label affects, in a few hundred draws."""
     chains, draws = (posterior.sizes[dim] for dim in SAMPLE_DIMS)
@@ -39,7 +44,7 @@ def find_disagreement(model: Any, posterior: xr.Dataset) -> Disagreement | None:
         return None
     with np.errstate(all="ignore"):
         r_hats = np.fmax(array_stats.rhat(np.array(suspects), method="rank"), 1.0)
-    if r_hats.max() <= max(_MOST_R_HAT, 1 + _CHANCE_EXCESS / len(kept)):
+    if r_hats.max() <= r_hat_limit(len(kept)):
         return None
     order = np.argsort(suspects[r_hats.argmax()].mean(axis=1))
     shown = order[np.linspace(0, chains - 1, min(chains, MOST_CHAINS)).round().astype(int)]

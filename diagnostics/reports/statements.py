@@ -78,13 +78,16 @@ def _parts(model: Any, labels: Any, word: str) -> Iterator[tuple[int, str]]:
 
 def _clusters(model: Any, fit: Fit) -> Iterator[str]:
     found = clusters(model, fit)
-    labels, unsure = found["labels"].values, float((found["uncertainty"] > 0.2).mean())
+    labels, unsure = found["cluster"].values, float((found["uncertainty"] > 0.2).mean())
     count = len(np.unique(labels))
     yield (
         f"The rows are best divided into {count} cluster{'s' * (count > 1)}. For {unsure:.0%} of "
         "them, the probability of belonging elsewhere is over 20%."
     )
     yield from (sentence for _, sentence in _parts(model, labels, "Cluster"))
+    if not np.array_equal(components := np.unique(found["labels"]), np.arange(count)):
+        names = joined([str(component) for component in components])
+        yield f"In the table of estimates, these clusters are the components {names}."
 
 
 def _states(model: Any, fit: Fit, draws: xr.Dataset) -> Iterator[str]:

@@ -86,6 +86,7 @@ def test_without_a_file_the_fitted_rows_are_predicted(run, monkeypatch):
     assert "hidden Markov" in run("predict fit.nc --horizon 2", exit_code=2).stderr
 
 
+@pytest.mark.slow
 def test_a_forecast_of_an_hmm_starts_from_the_last_row_of_each_sequence(run):
     panel = pd.concat([STEPS, STEPS[:18].assign(site="a")])
     run(f"fit hmm data.csv --k 2 --sequences site {SHORT}", panel)
@@ -100,3 +101,11 @@ def test_a_forecast_of_an_hmm_starts_from_the_last_row_of_each_sequence(run):
     undated = table_of(run("predict fit.nc data.csv --horizon 1", panel.drop(columns="day")))
     assert list(undated)[:2] == ["site", "forecast[flow]_mean"]
     assert "needs FILE" in run("predict fit.nc --sequences site", exit_code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_forecast_of_an_hmm_with_one_sequence(run):
+    run(f"fit hmm data.csv --k 2 --columns flow {SHORT}", STEPS)
+    assert run("predict fit.nc --horizon 1").stdout.startswith("horizon,day,forecast[flow]_mean,")
+    undated = run("predict fit.nc data.csv --horizon 1", STEPS[["flow"]])
+    assert undated.stdout.startswith("horizon,forecast[flow]_mean,")

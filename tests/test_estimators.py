@@ -86,6 +86,7 @@ def test_intervals_are_those_of_least_squares_under_wide_priors():
     assert "beta[colour=red]" in bz.summary(fitted.fit_).index
 
 
+@pytest.mark.slow
 @ignore_data_warnings
 @pytest.mark.parametrize(
     ("kind", "factory", "options"),
@@ -148,6 +149,7 @@ def test_probabilities_follow_the_sorted_classes_and_an_absent_one_is_named():
     assert fitted.score(X, grades) > 0.7
 
 
+@pytest.mark.slow
 def test_clusters_have_no_gaps_and_a_far_row_joins_none():
     X, labels = blobs(90, 2, gap=12)
     fitted = make(Clusterer, "dpmm", FEW | {"draws": 100, "tune": 200}).fit(X)

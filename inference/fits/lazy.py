@@ -61,7 +61,9 @@ class Blocks:
             name: xr.Variable(own.dims, indexing.LazilyIndexedArray(_Variable(self, str(name))))
             for name, own in self.layout.items()
         }
-        coords = {dim: predictor.posterior[dim] for dim in SAMPLE_DIMS} | {"obs": predictor.labels}
+        coords: dict[Any, Any] = {dim: predictor.posterior[dim] for dim in SAMPLE_DIMS} | {
+            "obs": predictor.labels
+        }
         coords |= {k: v for k, v in self.layout.coords.items() if coords.keys().isdisjoint(v.dims)}
         numbers = ("obs", np.arange(len(predictor.labels)) // self.size)
         return xr.Dataset(variables, coords | predictor.coords | {BLOCK: numbers})

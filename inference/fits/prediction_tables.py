@@ -101,7 +101,7 @@ def statistics(
     A few rows are read at a time. A variable without draws, such as a best path, is given as it is.
     """
     names, count = ("mean", "sd", *interval_columns(prob)), rows.sizes["obs"]
-    found, results = [], {}
+    found, results = list[tuple[Heading, Array]](), {}
     for name, variable in rows.items():
         sampled = [dim for dim in SAMPLE_DIMS if dim in variable.dims]
         wide = [dim for dim in variable.dims if dim not in (*sampled, "obs")]

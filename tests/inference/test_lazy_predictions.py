@@ -64,6 +64,7 @@ def both():
     return found, found.compute()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_new", [False, True], ids=["own", "new"])
 @pytest.mark.parametrize("family", sorted(set(ENGINES) - set(SEQUENCES)))
 def test_blocks_give_what_the_whole_gives(family, is_new):
@@ -89,6 +90,7 @@ def test_blocks_give_what_the_whole_gives(family, is_new):
             assert stats.ks_2samp(found[name].values.ravel(), values.values.ravel()).pvalue > 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "role"), [("hdp_mixture", "groups"), ("ddp_mixture", "times"), ("hdp_mixture", None)]
 )

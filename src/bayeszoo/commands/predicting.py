@@ -147,9 +147,11 @@ def _own_steps(spec: Any, found: xr.Dataset, recorded: dict[str, str]) -> Iterat
 def _forecast(found: xr.Dataset, sequences: str | None) -> pd.DataFrame:
     """A row for each step ahead, with its sequence and its date if it has them."""
     rows, index = as_rows(found[["forecast", "forecast_state"]])
-    beside = index.to_frame(index=False, allow_duplicates=True)
+    beside = index.set_names(range(index.nlevels)).to_frame(index=False)
     names = [sequences or "sequence"] * (index.nlevels - 1) + [index.names[-1] or "date"]
-    beside = beside.set_axis(names, axis="columns").iloc[:, : None if "time" in rows else -1]
+    beside.columns = names
+    if "time" not in rows:  # The last level counts the steps, as the table's own index does.
+        beside = beside.iloc[:, :-1]
     table = pd.concat([beside, _summaries(rows)], axis="columns")
     return table.set_axis(pd.Index(rows["horizon"].values, name="horizon"))
 

@@ -109,7 +109,7 @@ def _save(options: Options, model: ZooModel, fit: Fit, record: dict[str, str]) -
 
 
 def _json(*tables: pd.DataFrame) -> str:
-    rows = {}
+    rows: dict[str, object] = {}
     for table in tables:
         finite = table.replace([float("inf"), -float("inf")], float("nan"))
         rows |= finite.astype(object).where(finite.notna(), None).to_dict("index")

@@ -89,7 +89,7 @@ class ZooEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _begin(self, X: Any) -> pd.DataFrame:
         """Forget any earlier fit, so that one that fails leaves none, and read the rows."""
-        vars(self).pop("fit_", None)
+        self.__dict__.pop("fit_", None)
         one_of(self.factory, f"For a {type(self).__name__}, factory", *self._factories)
         return self._frame(X, reset=True)
 
@@ -124,7 +124,7 @@ class ZooEstimator(BaseEstimator):  # type: ignore[misc]
         return factory(formula, data, **options)
 
     def _sample(self, model: ZooModel) -> None:
-        options = {"progressbar": False} | self._options("sample_options")
+        options: dict[str, Any] = {"progressbar": False} | self._options("sample_options")
         if "random_seed" in options:
             raise ValueError("Pass random_state to the estimator, in place of random_seed.")
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=2).tolist()

@@ -11,11 +11,19 @@ import bayeszoo
 _INDENTED_BLOCK = re.compile(r"^(\S.*\n\n)(?= {4}\S)", re.MULTILINE)
 # Without a second blank line, a paragraph after the parameters is taken for one of them.
 _END_OF_BLOCK = re.compile(r"^( {4}.*\n\n)(?=\S)", re.MULTILINE)
+_SEE_ALSO = re.compile(r"^See Also\n-+\n(?:.+\n?)+", re.MULTILINE)
+_SHARED_NOTE = re.compile(r"^([\w.]+(?:, [\w.]+)+)( : .*(?:\n {4}.*)*)", re.MULTILINE)
+
+
+def _note_for_each(section: re.Match[str]) -> str:
+    """Napoleon garbles a note under See Also that several names share, so each gets a copy."""
+    return _SHARED_NOTE.sub(lambda m: "\n".join(n + m[2] for n in m[1].split(", ")), section[0])
 
 
 def _mark_up(app: Sphinx, *arguments: Any) -> None:
     lines = arguments[-1]
     text = "\n".join(lines).replace("::\n\n", ":\n\n")
+    text = _SEE_ALSO.sub(_note_for_each, text)
     text = _INDENTED_BLOCK.sub(r"\1.. code-block:: text\n\n", text)
     lines[:] = _END_OF_BLOCK.sub(r"\1\n", text).split("\n")
 

@@ -1,5 +1,6 @@
 """`bz.rank`: which of several models predicts the same rows best."""
 
+import inspect
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -34,7 +35,7 @@ def rank(models: Mapping[Any, Any], **options: Any) -> pd.DataFrame:
         or `bz.kfold`.
     **options
         Passed to `arviz_stats.compare`. `method` sets how the weights are found, and is "stacking"
-        by default.
+        by default. Nothing is rounded unless you pass `round_to`.
 
     Returns
     -------
@@ -85,7 +86,16 @@ def rank(models: Mapping[Any, Any], **options: Any) -> pd.DataFrame:
             f"The result for {', '.join(unknown)} does not record which rows it scored, so check "
             "that all models were fitted to the same rows of the same response."
         )
+    folds = [r.elpd_i["fold"].values for r in results.values() if "fold" in r.elpd_i.coords]
+    if any(not np.array_equal(folds[0], other) for other in folds[1:]):
+        doubts.append(
+            "These results of bz.kfold have different folds, which may be what sets them apart. "
+            "Give every model the same k, groups and random_seed."
+        )
     copies = next(iter(known.values())).copies if known else None
+    # Rounded to their own errors, two scores that differ by 1 can seem to differ by 10.
+    if "round_to" in inspect.signature(arviz_compare).parameters:
+        options = {"round_to": "none", **options}
     table = arviz_compare({n: _by_copy(r, copies) for n, r in results.items()}, **options)
     if doubts:
         warnings.warn("\n".join(doubts), SamplingWarning, stacklevel=2)

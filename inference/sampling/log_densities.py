@@ -20,9 +20,8 @@ from ..chains.stacks import from_tree
 from ..engines.pointwise import sample_count
 from ..errors import SamplingError
 from ..fits.effects import with_effects
-from ..general.pymc_target import numpy_mode
 from .nuts import quietly, with_numbered_coords
-from .simulation import in_numpy
+from .simulation import in_numpy, without_c
 
 _GROUPS = {"log_likelihood": pm.compute_log_likelihood, "log_prior": compute_log_prior}
 
@@ -79,7 +78,8 @@ def pymc_log_likelihood(model: pm.Model, tree: xr.DataTree, name: str) -> xr.Dat
     posterior, size = with_effects(tree), np.size(find_observations(model)[name])
     require_room_for_log_likelihood(sample_count(posterior), size)
     wanted = {"log_likelihood": [name]}
-    group = log_densities(model, posterior, wanted, compile_kwargs={"mode": numpy_mode()})
+    with without_c() as mode:
+        group = log_densities(model, posterior, wanted, compile_kwargs={"mode": mode})
     return group["log_likelihood"][name]
 
 
@@ -97,10 +97,11 @@ def summed_log_density(model: pm.Model, posterior: xr.Dataset, terms: Sequence[A
     sources = set(ancestors([total]))
     used = [rv for rv in model.free_RVs if values[rv] in sources]
     _require_draws_of([rv.name for rv in used], posterior, "The log density")
-    evaluate = in_numpy([values[rv] for rv in used], [total], None)
     arrays = [posterior[rv.name].transpose(*SAMPLE_DIMS, ...).values for rv in used]
     lead = [posterior.sizes[dim] for dim in SAMPLE_DIMS]
-    return np.array([evaluate(*(a[at] for a in arrays))[0] for at in np.ndindex(*lead)])
+    with without_c() as mode:
+        evaluate = in_numpy([values[rv] for rv in used], [total], None, mode)
+        return np.array([evaluate(*(a[at] for a in arrays))[0] for at in np.ndindex(*lead)])
 
 
 def _open_shape(rv: Any) -> tuple[int | None, ...]:

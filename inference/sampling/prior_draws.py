@@ -27,7 +27,7 @@ from ..chains.stacks import AS_PRIOR, Fit, from_tree
 from ..errors import SamplingError, SamplingWarning
 from ..fits.pairing import digest_attribute
 from .sample import resolve_seed
-from .simulation import in_numpy
+from .simulation import in_numpy, without_c
 
 # Rejection gives up once it has tried this many draws for each that it kept, and one more.
 _MOST_TRIES = 1000
@@ -96,8 +96,9 @@ def simulate(
     require_room(2.0 * draws * each, f"{draws:,} draws of {each:,} numbers", "Lower draws.")
 
     rng = np.random.default_rng(seed)
-    arrays = _parameters(model, draws, rng)
-    groups = {"prior_predictive": _data(model, arrays, rng)} if predictive else {}
+    with without_c() as mode:
+        arrays = _parameters(model, draws, rng, mode)
+        groups = {"prior_predictive": _data(model, arrays, rng, mode)} if predictive else {}
     _warn_of_overflow(arrays | groups.get("prior_predictive", {}))
     # No data tell one component or factor from another, so there is nothing to relabel.
     attrs: dict[str, Any] = {"method": "prior", "seed": seed, "relabelled": 1, **AS_PRIOR}
@@ -140,7 +141,7 @@ def _is_improper(model: pm.Model, rv: Any) -> bool:
     return any(part.owner and isinstance(part.owner.op, pm.Flat | pm.HalfFlat) for part in parts)
 
 
-def _parameters(model: pm.Model, count: int, rng: Generator) -> Trace:
+def _parameters(model: pm.Model, count: int, rng: Generator, mode: Any) -> Trace:
     """(count, ...) draws of the free variables and the Deterministics.
 
     A transform may narrow a distribution, as `ordered` does. Rejecting the draws that it cannot
@@ -151,7 +152,7 @@ def _parameters(model: pm.Model, count: int, rng: Generator) -> Trace:
     if fixed := _before_the_data(model):
         outputs = graph_replace(outputs, fixed, strict=False)
         outputs[names.index("shares")] = fixed[model["shares"]]
-    draw, tries = in_numpy([], outputs, rng), 0
+    draw, tries = in_numpy([], outputs, rng, mode), 0
     kept: list[list[Any]] = []
     while len(kept) < count:
         values, tries = draw(), tries + 1
@@ -192,11 +193,9 @@ def _before_the_data(model: pm.Model) -> dict[Any, Any]:
     return {model["shares"]: pt.constant(np.append(np.zeros(seen), 1.0))} if seen else {}
 
 
-def _data(model: pm.Model, parameters: Trace, rng: Generator) -> Trace:
+def _data(model: pm.Model, parameters: Trace, rng: Generator, mode: Any) -> Trace:
     """A data set for each draw. It is NaN where NumPy refuses a parameter as too large."""
-    inputs = {rv: rv.type() for rv in model.free_RVs}
-    outputs = graph_replace(list(model.observed_RVs), inputs, strict=False)
-    draw = in_numpy(list(inputs.values()), outputs, rng)
+    draw = in_numpy(list(model.free_RVs), list(model.observed_RVs), rng, mode)
     values = zip(*(parameters[rv.name] for rv in model.free_RVs), strict=True)
     found = [_or_error(draw, *arguments) for arguments in values]
     example = next((each for each in found if not isinstance(each, Exception)), None)

@@ -1,6 +1,7 @@
 """A model as a joint distribution of parameters and data, for checks that simulate from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -125,17 +126,30 @@ class Joint:
         return in_numpy(list(inputs.values()), [*named, total], None)
 
 
-def in_numpy(inputs: list[Any], outputs: list[Any], rng: Generator | None) -> Any:
+def in_numpy(inputs: list[Any], outputs: list[Any], rng: Generator | None, mode: Any = None) -> Any:
     """A function of NumPy arrays that evaluates the graph in Python, without Numba or C."""
     seed = None if rng is None else int(rng.integers(2**63))
     options = {"on_unused_input": "ignore", "allow_input_downcast": True}
-    function = compile_graph(inputs, outputs, random_seed=seed, mode=numpy_mode(), **options)
+    function = compile_graph(
+        inputs, outputs, random_seed=seed, mode=mode or numpy_mode(), **options
+    )
 
     def call(*arguments: Any) -> list[Any]:
         with np.errstate(all="ignore"):
             return [np.array(result) for result in function(*arguments)]
 
     return call
+
+
+@contextmanager
+def without_c() -> Iterator[Any]:
+    """A block in which PyTensor compiles no C, as it does for the inside of a loop in any mode.
+
+    It yields the mode to use, which PyTensor 2.38 cannot make once the compiler is turned off.
+    """
+    mode = numpy_mode()
+    with pytensor.config.change_flags(cxx=""):
+        yield mode
 
 
 def _require_generative(model: pm.Model) -> None:

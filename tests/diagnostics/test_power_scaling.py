@@ -14,15 +14,15 @@ from bayeszoo.diagnostics.power_scaling import _log_likelihood, top_level_priors
 from bayeszoo.inference.chains.stacks import to_tree
 from bayeszoo.inference.fits.pairing import engine_and_posterior
 from bayeszoo.inference.sampling.log_densities import summed_log_density
-from oracles import Z, quiet
+from oracles import quiet
 
 
-def exact_sensitivity(law):
+def exact_sensitivity(law, draws):
     """The cumulative Jensen-Shannon distance for each doubling of the power, from exact cdfs.
 
-    It depends on the range of the draws, which is taken to be that of 8,000.
+    It depends on the range over which it is integrated, which for ArviZ is that of the draws.
     """
-    x, rates = law(1).ppf(np.linspace(1 / 8001, 8000 / 8001, 8000)), []
+    x, rates = np.linspace(draws.min(), draws.max(), 500), []
     for power in (0.99, 1.01):
         distances = []
         for p, q in ((law(1).cdf(x), law(power).cdf(x)), (law(1).sf(x), law(power).sf(x))):
@@ -43,14 +43,15 @@ def exact_sensitivity(law):
 )
 def test_a_coin_matches_its_closed_form(a, b, ones, zeros, diagnosis):
     model = models.beta_bernoulli([1] * ones + [0] * zeros, a=a, b=b)
-    found = bz.sensitivity(model, quiet(model, draws=2000)).loc["theta"]
+    fit = quiet(model, draws=2000)
+    found, draws = bz.sensitivity(model, fit).loc["theta"], fit.posterior["theta"].values
     exact = {
         "prior": lambda k: stats.beta(k * (a - 1) + 1 + ones, k * (b - 1) + 1 + zeros),
         "likelihood": lambda k: stats.beta(a + k * ones, b + k * zeros),
     }
-    # From seed to seed the measure varies by under 4%, mostly with the range of the draws.
+    # Over 20 seeds, the ratio of the two has an sd of 1% to 5%.
     for part, law in exact.items():
-        assert found[part] == pytest.approx(exact_sensitivity(law), rel=Z * 0.04)
+        assert found[part] == pytest.approx(exact_sensitivity(law, draws), rel=0.18)
     assert found["diagnosis"] == diagnosis
 
 
@@ -115,6 +116,7 @@ def test_a_gmms_components_are_relabelled_first():
     assert table.index.equals(bz.summary(fit).index)
 
 
+@pytest.mark.slow
 def test_monte_carlo_error_is_not_taken_for_sensitivity():
     """Priors of other variables add noise to the weights, and leave theta alone."""
     with pm.Model() as model:

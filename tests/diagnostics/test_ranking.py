@@ -1,5 +1,6 @@
 """`bz.rank` compares only scores of the same thing, and `bz.compare` points to it."""
 
+import warnings
 from functools import cache
 
 import arviz_stats
@@ -11,7 +12,7 @@ import bayeszoo as bz
 import zoo
 from bayeszoo import models
 from bayeszoo.diagnostics.scoring.comparability import difference
-from bayeszoo.inference.chains.stacks import to_tree
+from bayeszoo.inference.chains.stacks import IS_PYMC_5, to_tree
 from bayeszoo.inference.fits.observations import observations_of
 from oracles import quiet
 
@@ -30,6 +31,11 @@ def fitted(formula):
     return model, quiet(model, draws=250, log_likelihood=True)
 
 
+def by_arviz(fits):
+    unrounded = {} if IS_PYMC_5 else {"round_to": "none"}
+    return arviz_stats.compare({name: to_tree(fit) for name, fit in fits.items()}, **unrounded)
+
+
 def unlike(one, other):
     return difference(observations_of(one()), observations_of(other()), "A", "B")
 
@@ -38,7 +44,7 @@ def unlike(one, other):
 @pytest.mark.filterwarnings("ignore:.*Pareto")
 def test_the_table_is_arvizs_from_pairs_or_from_results():
     pairs = {"poor": fitted("real ~ 1"), "good": fitted("real ~ x + z")}
-    expected = arviz_stats.compare({name: to_tree(fit) for name, (_, fit) in pairs.items()})
+    expected = by_arviz({name: fit for name, (_, fit) in pairs.items()})
     pd.testing.assert_frame_equal(bz.rank(pairs), expected, atol=1e-4)
     mixed = pairs | {"good": bz.loo(*pairs["good"])}
     pd.testing.assert_frame_equal(bz.rank(mixed), expected, atol=1e-4)
@@ -49,7 +55,7 @@ def test_the_table_is_arvizs_from_pairs_or_from_results():
 def test_weighted_models_rank_as_their_expanded_data_do():
     weighted = {f: glm(f, weights="n")() for f in ("real ~ x", "real ~ z")}
     fits = {f: quiet(model, draws=100, log_likelihood=True) for f, model in weighted.items()}
-    expanded = arviz_stats.compare({f: to_tree(fit) for f, fit in fits.items()})
+    expanded = by_arviz(fits)
     assert to_tree(fits["real ~ x"])["log_likelihood"].sizes["obs"] == FRAME["n"].sum()
     ours = bz.rank({f: (weighted[f], fits[f]) for f in fits})
     columns = ["elpd", "se", "elpd_diff", "dse", "weight"]
@@ -116,6 +122,19 @@ def test_rank_refuses_other_responses_and_bad_arguments():
         bz.rank({"a": pair})
     with pytest.warns(bz.SamplingWarning, match="'b' does not record which rows"):
         bz.rank({"a": pair, "b": arviz_stats.loo(to_tree(pair[1]), pointwise=True)})
+
+
+@pytest.mark.slow
+def test_results_of_kfold_should_share_their_folds():
+    coins = [models.beta_bernoulli([1, 1, 0] * 5, a=a) for a in (1, 9)]
+    one, same, other = (
+        bz.kfold(coins[which], 3, random_seed=seed, progressbar=False)
+        for which, seed in [(0, 1), (1, 1), (1, 2)]
+    )
+    with warnings.catch_warnings(action="error", category=bz.SamplingWarning):
+        assert bz.rank({"a": one, "b": same}).loc["a", "elpd"] == pytest.approx(one.elpd)
+    with pytest.warns(bz.SamplingWarning, match="different folds"):
+        bz.rank({"a": one, "b": other})
 
 
 def test_compare_points_to_rank_for_two_models():

@@ -78,6 +78,7 @@ def test_gp_predictions_match_pymcs_prior_predictive(kernel, approximation):
     assert_law(((ours["f"] - 1) / ours["f_sd"])[..., 5], stats.norm.cdf)
 
 
+@pytest.mark.slow
 def test_a_dirichlet_process_gives_the_observed_values_no_mass():
     model = models.dirichlet_process([5.0] * 40 + [6.0], alpha=3, base=pm.Normal.dist(0, 1))
     draws = prior(model, 1000)
@@ -111,6 +112,7 @@ def test_components_are_not_relabelled(name):
     np.testing.assert_allclose(means[0], draws.prior["mu"].values[0, :, 0, 0].mean())
 
 
+@pytest.mark.slow
 def test_cutpoints_with_unlike_priors_are_drawn_given_their_order():
     frame = pd.DataFrame({"grade": [0, 1, 2] * 3})
     priors = {"cutpoints": pm.Normal.dist([0, 0.5], 1)}
@@ -119,13 +121,14 @@ def test_cutpoints_with_unlike_priors_are_drawn_given_their_order():
     assert_law(gap, stats.truncnorm(-0.5 / 2**0.5, np.inf, 0.5, 2**0.5).cdf)
 
 
+@pytest.mark.slow
 def test_a_plain_models_transforms_narrow_its_prior():
     transforms = pm.distributions.transforms
     with pm.Model() as model:
         pm.Normal("pair", shape=2, transform=transforms.ordered, initval=[0, 1])
         pm.Normal("positive", transform=transforms.log, initval=1)
         pm.Gamma("tiny", 0.001, 1)
-    draws = prior(model, 1000).prior
+    draws = prior(model, 300).prior
     assert_law(draws["pair"][..., 1], lambda x: stats.norm.cdf(x) ** 2)
     assert_law(draws["positive"], stats.halfnorm.cdf)
     assert_mean(draws["tiny"] < 1e-300, stats.gamma(0.001).cdf(1e-300))

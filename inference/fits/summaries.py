@@ -1,5 +1,6 @@
 """`bz.summary`."""
 
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,15 @@ import pandas as pd
 import xarray as xr
 from arviz_stats import summary as arviz_summary
 
+from ..chains.results import SAMPLE_DIMS
 from ..chains.stacks import Fit, draws_of, is_prior, to_tree
 from .effects import with_effects
 from .pairing import engine_class_for
 from .prediction import predict as predict
 from .prediction_tables import prediction_table
+
+# Version 0.8, which Python 3.11 gets, computes an equal-tailed interval whatever it calls it.
+_MISLABELS_HDI = version("arviz-stats").startswith("0.")
 
 
 def summary(
@@ -80,6 +85,26 @@ def summary(
         reported = engine.reported(draws, tree)
         # A variable that is not usually reported can still be asked for by name.
         draws = draws if any(n in draws and n not in reported for n in names) else reported
+    options = {"var_names": var_names, "round_to": "none"} | options
     with np.errstate(all="ignore"):
-        table = arviz_summary(draws, var_names=var_names, **{"round_to": "none", **options})
-    return pd.DataFrame(table)
+        table = pd.DataFrame(arviz_summary(draws, **options))
+        return _with_true_hdi(table, draws, options) if _MISLABELS_HDI else table
+
+
+def _with_true_hdi(table: pd.DataFrame, draws: xr.Dataset, options: dict[str, Any]) -> pd.DataFrame:
+    """Replace any ends that are named as an HDI's. ArviZ lays each out as the mean of one draw."""
+    is_long = options.get("fmt") == "long"
+    ends = [name for name in (table.index if is_long else table) if name.startswith("hdi")]
+    if not ends:
+        return table
+    dims = options.get("sample_dims") or SAMPLE_DIMS
+    dims = [dims] if isinstance(dims, str) else list(dims)
+    bounds = draws.azstats.hdi(options.get("ci_prob"), dims, skipna=options.get("skipna", False))
+    for name in dict.fromkeys(ends):
+        end = bounds.isel(ci_bound=int(name.endswith("_ub")), drop=True).expand_dims(dims)
+        found = arviz_summary(end, **options | {"kind": "stats"})
+        if is_long:
+            table.loc[name] = found.loc["mean"].to_numpy()
+        else:
+            table[name] = found["mean"].to_numpy()
+    return table

@@ -1,4 +1,4 @@
-"""The largest prediction that is held whole stays within the memory limit, as a lazy one does."""
+"""The largest prediction that is held whole stays within the memory limit."""
 
 import tracemalloc
 
@@ -9,7 +9,7 @@ import xarray as xr
 import bayeszoo as bz
 from bayeszoo.inference.chains.stacks import to_tree
 from bayeszoo.inference.engines.catalogue import ENGINES
-from bayeszoo.inference.fits.lazy import BLOCK
+from bayeszoo.inference.fits.lazy import Blocks
 from oracles import quiet
 from zoo import built_from, table_for
 
@@ -25,6 +25,10 @@ CASES = [
 ]
 
 
+def refuse(*_):
+    raise MemoryError
+
+
 @pytest.mark.parametrize(("family", "options"), CASES, ids=str)
 def test_the_peak_is_within_the_limit(family, options, monkeypatch):
     model = built_from(family, table_for(family)[0])
@@ -36,18 +40,18 @@ def test_the_peak_is_within_the_limit(family, options, monkeypatch):
     bz.predict(model, fit, X[:3], **options)  # Loads the kernels.
 
     monkeypatch.setenv("BAYESZOO_MEMORY_GB", str(LIMIT_GB))
+    monkeypatch.setattr(Blocks, "as_dataset", refuse)
     rows = len(X)
     while True:
         tracemalloc.start()
         try:
-            if BLOCK not in bz.predict(model, fit, X[:rows], **options).coords:
-                break
+            bz.predict(model, fit, X[:rows], **options)
+            break
         except MemoryError:
-            pass
+            rows = int(0.85 * rows)
         finally:
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            # The estimates leave out the copies of the rows, each of which is worth one draw or so.
-            assert peak < 1e9 * LIMIT_GB * (1 + 10 / DRAWS)
-        rows = int(0.85 * rows)
     assert rows < len(X), "the limit was never reached"
+    # The estimates leave out the copies of the rows, each of which is worth one draw or so.
+    assert peak < 1e9 * LIMIT_GB * (1 + 10 / DRAWS)

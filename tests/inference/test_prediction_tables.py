@@ -60,7 +60,7 @@ def test_the_table_is_on_the_rows_own_index(name):
 
 
 @pytest.mark.both_stacks
-@pytest.mark.parametrize("options", [{}, {"ci_prob": 0.5, "ci_kind": "hdi"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"ci_prob": 0.5}], ids=str)
 def test_the_statistics_are_those_of_arviz(options):
     found = bz.predict(*line(), random_seed=1)
     table = bz.summary(found, **options)
@@ -70,6 +70,22 @@ def test_the_statistics_are_those_of_arviz(options):
     assert_allclose(table, np.hstack(np.split(theirs.to_numpy(), 2)), rtol=1 / 400)
     with rc_context({f"stats.{name}": value for name, value in options.items()}):
         assert_frame_equal(bz.summary(found), table)
+
+
+@pytest.mark.both_stacks
+def test_an_hdi_is_the_shortest_interval_in_both_kinds_of_table():
+    def shortest(draws):
+        ordered = np.sort(draws.values.ravel())
+        start = np.argmin(ordered[200:] - ordered[:200])
+        return ordered[[start, start + 200]]
+
+    model, fit = line()
+    found, options = bz.predict(model, fit), {"ci_prob": 0.5, "ci_kind": "hdi"}
+    table = bz.summary(found, **options)
+    assert_allclose(table.loc[3, ["y_hdi50_lb", "y_hdi50_ub"]], shortest(found["y"][..., 3]))
+    ends, expected = ["hdi50_lb", "hdi50_ub"], shortest(fit.posterior["sigma"])
+    assert_allclose(bz.summary(fit, **options).loc["sigma", ends], expected)
+    assert_allclose(bz.summary(fit, fmt="long", **options).loc[ends, "sigma"], expected)
 
 
 def test_variables_can_be_chosen_and_rounded():

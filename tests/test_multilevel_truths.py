@@ -106,6 +106,14 @@ def test_terms_that_leave_no_noise_are_reported():
     assert "sigma has collapsed" in str(bz.diagnose(fit))
 
 
+def test_rounding_does_not_collapse_sigma_under_a_smooth_that_can_meet_every_row():
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        x = rng.uniform(0, 10, 20)
+        model = bz.models.glm("y ~ s(x, k=20)", {"x": x, "y": rng.normal(np.sin(x), 0.01)})
+        assert 1e-3 < quiet(model, draws=200, chains=2).posterior["sigma"].median() < 0.1
+
+
 def test_a_prior_on_an_sd_that_the_data_contradict_is_reported():
     data, priors = bz.datasets.load("sleepstudy"), {"subject_sd": pm.HalfNormal.dist(3)}
     fit = quiet(bz.models.glm("reaction ~ days + (1 | subject)", data, priors=priors))

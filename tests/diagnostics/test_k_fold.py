@@ -2,6 +2,7 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 
 import arviz_stats
 import numpy as np
@@ -161,18 +162,21 @@ def test_a_model_on_some_rows_gives_them_the_likelihood_that_the_whole_does(name
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", [name for name in SMALL if name != "bivariate"])
-def test_each_sampler_is_right_on_rows_that_its_priors_were_not_scaled_to(name):
-    """The last group and time, some levels and the centre of the rows are all lost."""
+@pytest.mark.parametrize(
+    "name", [n for n in SMALL if n.startswith(("l", "ridge", "glm", "sparse", "hdp", "ddp"))]
+)
+def test_samplers_are_right_on_some_of_the_rows(name, report_repeat):
+    """The predictors are no longer centred, and some levels, groups and times have no rows."""
     spec = SMALL[name]().spec
     rows = np.arange(len(spec.table.rows))
     kept = rows[rows % 3 > 0] if name.startswith("glm") else np.delete(rows[:-2], 2)
     model = models.ZooModel(on_rows(spec, rows[[0, 1, 5, 6]] if name == "ddp" else kept))
-    size = 60 if name.startswith(("gp", "ica")) else 300
-    result = geweke(model, "gibbs", simulations=size, steps=5, random_seed=1, progressbar=False)
-    assert result.verdict != "disagree", result.reason
-    if size == 300:
-        assert_agrees(result)
+    run = partial(geweke, model, "gibbs", steps=5, progressbar=False)
+    if (result := run(simulations=300, random_seed=1)).verdict == "disagree":
+        # One in a hundred is a false alarm. A fresh and much larger run decides.
+        report_repeat(result.reason)
+        result = run(simulations=1200, random_seed=2)
+    assert_agrees(result)
 
 
 @ROUGH

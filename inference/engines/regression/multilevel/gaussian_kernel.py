@@ -23,6 +23,8 @@ from .kernel import MultilevelKernel, MultilevelState, Step
 from .transport import Approximation
 
 _PILOT_SWEEPS = (16, 32, 128)
+# Of the sd that the fixed terms leave. `checks` reports a sigma that rests on this bound.
+_LEAST_NOISE = 3e-7
 
 
 class GaussianKernel(MultilevelKernel):
@@ -34,11 +36,24 @@ class GaussianKernel(MultilevelKernel):
         assert isinstance(family, GaussianFamily)
         exact = Approximation(family.precision, family.precision * family.y)
         self.blocks, self.rows = [self.model.build(0, exact)], family.rows
-        position = layout.unbounded(scales)
+        position = layout.unbounded(self._above_rounding(scales))
         state = MultilevelState(position, np.zeros((1, layout.size)))
         self._aim_lines(position[None])
         self._pilot(state, rng, _PILOT_SWEEPS)
         self.position = state.position
+
+    def _above_rounding(self, scales: Array) -> Array:
+        """Bound sigma's prior below, and give starting scales within that bound.
+
+        Terms that can pass through every row leave a sum of squares that is all rounding error.
+        If that is negative, the density would grow without limit as sigma falls.
+        """
+        priors, block, scales = self.layout.scale_priors, self.blocks[0][0], scales.copy()
+        least = _LEAST_NOISE * np.sqrt(block.others.squares / self.rows)
+        record = priors.records[block.noise]
+        if priors.is_positive[block.noise] and record["lower"] <= least < record["centre"] / 2:
+            record["lower"], scales[block.noise] = least, max(scales[block.noise], 2 * least)
+        return scales
 
     def _steps(self, state: MultilevelState, rng: Generator) -> list[tuple[int, Step]]:
         given = self.layout.scale_priors, state.position.copy(), self.rows

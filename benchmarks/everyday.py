@@ -47,8 +47,8 @@ _MODELS = {
     "separated": ("Logistic, separated, n=30, d=3", separated),
 }
 _PEERS = partial(nutpie_peers, draws=1500, chains=2)
-WORKLOADS = {name: Workload(title, model, _PEERS, 1) for name, (title, model) in _MODELS.items()}
+WORKLOADS = {name: Workload(title, model, _PEERS) for name, (title, model) in _MODELS.items()}
 # With low-rank adaptation nutpie takes minutes here, and does not converge.
 WORKLOADS["gmm-20"] = Workload(
-    "GMM, n=200, d=20, k=2", many_dimensions, lambda model: {"nutpie": _PEERS(model)["nutpie"]}, 1
+    "GMM, n=200, d=20, k=2", many_dimensions, lambda model: {"nutpie": _PEERS(model)["nutpie"]}
 )

@@ -37,7 +37,6 @@ def gaussian_workload(title: str, family: str) -> Workload:
         f"{title}, n=500, d=20, k=3",
         lambda: gaussian(family),
         lambda model: nutpie_peers(on_sufficient_statistics(model)),
-        10,
     )
 
 
@@ -50,5 +49,5 @@ def sources() -> pm.Model:
 WORKLOADS = {
     "ppca": gaussian_workload("PPCA", "ppca"),
     "factor-analysis": gaussian_workload("Factor analysis", "factor_analysis"),
-    "ica": Workload("ICA, n=1,000, k=3", sources, nutpie_peers, 10),
+    "ica": Workload("ICA, n=1,000, k=3", sources, nutpie_peers),
 }

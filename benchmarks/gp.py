@@ -36,7 +36,7 @@ def dense(run: Run) -> Run:
 
 
 VARIANTS = {
-    "gp-dense": Variant("The same GP, dense path only", dense, 60),
-    "gp-dense-long": Variant("Dense path, 4,000 draws a chain", lambda run: dense(longer(run)), 60),
+    "gp-dense": Variant("The same GP, dense path only", dense),
+    "gp-dense-long": Variant("Dense path, 4,000 draws a chain", lambda run: dense(longer(run))),
 }
-WORKLOADS = {"gp": Workload("GP regression, n=500, d=1", regression, peers, 500, 3000, VARIANTS)}
+WORKLOADS = {"gp": Workload("GP regression, n=500, d=1", regression, peers, VARIANTS)}

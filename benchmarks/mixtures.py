@@ -76,6 +76,6 @@ def galaxy_peers(model: pm.Model) -> dict[str, System]:
 
 
 WORKLOADS = {
-    "gmm": Workload("GMM, n=5,000, d=2, k=4", finite, finite_peers, 15, 50),
-    "dpmm": Workload("DP mixture, galaxies, α=1", galaxies, galaxy_peers, 12, 40),
+    "gmm": Workload("GMM, n=5,000, d=2, k=4", finite, finite_peers),
+    "dpmm": Workload("DP mixture, galaxies, α=1", galaxies, galaxy_peers),
 }

@@ -95,7 +95,7 @@ def lasso_peers(model: pm.Model) -> dict[str, System]:
 
 
 WORKLOADS = {
-    "linear": Workload("Linear, n=10,000, d=50", linear, linear_peers, 30, 80),
-    "logistic": Workload("Logistic, n=5,000, d=20", logistic, logistic_peers, 35, 120),
-    "lasso": Workload("Lasso, n=200, d=500", lasso, lasso_peers, 12, 45),
+    "linear": Workload("Linear, n=10,000, d=50", linear, linear_peers),
+    "logistic": Workload("Logistic, n=5,000, d=20", logistic, logistic_peers),
+    "lasso": Workload("Lasso, n=200, d=500", lasso, lasso_peers),
 }

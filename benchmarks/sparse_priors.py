@@ -33,6 +33,6 @@ def horseshoe_peers(model: pm.Model) -> dict[str, System]:
 
 WORKLOADS = {
     "horseshoe": Workload(
-        "Horseshoe, n=200, d=2,000", horseshoe, horseshoe_peers, 10, 50, is_default_fit=True
+        "Horseshoe, n=200, d=2,000", horseshoe, horseshoe_peers, is_default_fit=True
     )
 }

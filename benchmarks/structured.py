@@ -47,8 +47,8 @@ def careful(model: pm.Model) -> dict[str, System]:
 
 
 WORKLOADS = {
-    "hdp": Workload("HDP mixture, 3 groups of 30, L=6", hdp, careful, 10),
-    "ddp": Workload("DDP mixture, 6 times of 15, L=6", ddp, partial(nutpie_peers, draws=2000), 10),
-    "hmm": Workload("HMM, 500 steps, k=3", hmm, nutpie_peers, 10),
-    "infinite-hmm": Workload("Infinite HMM, 30 steps, L=4", infinite_hmm, careful, 10),
+    "hdp": Workload("HDP mixture, 3 groups of 30, L=6", hdp, careful),
+    "ddp": Workload("DDP mixture, 6 times of 15, L=6", ddp, partial(nutpie_peers, draws=2000)),
+    "hmm": Workload("HMM, 500 steps, k=3", hmm, nutpie_peers),
+    "infinite-hmm": Workload("Infinite HMM, 30 steps, L=4", infinite_hmm, careful),
 }

@@ -42,8 +42,6 @@ class Variant:
 
     title: str
     wrap: Callable[[Run], Run]
-    must_reach: float
-    aim: float | None = None
 
 
 @dataclass(frozen=True)
@@ -58,8 +56,6 @@ class Workload:
     title: str
     model: Callable[..., pm.Model]
     peers: Callable[[pm.Model], dict[str, System]]
-    must_reach: float
-    aim: float | None = None
     variants: dict[str, Variant] = field(default_factory=dict)
     is_default_fit: bool = False
     measured: Selection = identified

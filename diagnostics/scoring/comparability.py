@@ -75,7 +75,7 @@ def _in_values(one: Observations, other: Observations, first: str, second: str, 
     scored = f"{first} predicts {ours} and {second} predicts {theirs}"
     if one.values.shape != other.values.shape:
         return f"{scored}. Scores compare only if they are of the same columns."
-    if np.array_equal(*(np.sort(each.values, axis=0) for each in (one, other)), equal_nan=True):
+    if np.array_equal(np.sort(one.values, 0), np.sort(other.values, 0), equal_nan=True):
         return f"{scored}, which hold the same values in another order. Sort both tables alike."
     return (
         f"{scored}, whose values differ, first in row {one.labels[row]}. Scores compare only on "

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayeszoo.models.arrays import Array
-from bayeszoo.models.data.intake import Labels
+from bayeszoo.models.data.levels import Labels
 from bayeszoo.models.regression.spec import Regression
 from bayeszoo.models.zoo_model import ZooModel
 

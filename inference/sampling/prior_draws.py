@@ -75,14 +75,14 @@ def simulate(
 
     Examples
     --------
-    A Beta(2, 6) prior has the mean 0.25, whatever the tosses were:
+    A Beta(2, 8) prior has the mean 0.2, whatever the tosses were:
 
     >>> import bayeszoo as bz
-    >>> model = bz.models.beta_bernoulli([1, 1, 1, 1], a=2, b=6)
-    >>> prior = bz.simulate(model, draws=4000, random_seed=1)
-    >>> bz.summary(prior)["mean"].round(2)
-    theta    0.25
-    Name: mean, dtype: float64
+    >>> model = bz.models.beta_bernoulli([1, 1, 1, 1], a=2, b=8)
+    >>> prior = bz.simulate(model, random_seed=1)
+    >>> bz.summary(prior)[["mean", "sd"]].round(1)
+           mean   sd
+    theta   0.2  0.1
     """
     if not isinstance(model, pm.Model):
         raise TypeError(f"bz.simulate needs a PyMC model, not {type(model).__name__}.")

@@ -22,13 +22,11 @@ def breast_cancer() -> pm.Model:
 _row = partial(Workload, is_default_fit=True)
 _RANDHIE = "randhie, n=20,190, d=9"
 WORKLOADS = {
-    "poisson": _row(f"Poisson, {_RANDHIE}", partial(visits, "poisson"), nutpie_peers, 15, 60),
+    "poisson": _row(f"Poisson, {_RANDHIE}", partial(visits, "poisson"), nutpie_peers),
     "negative_binomial": _row(
         f"Negative binomial, {_RANDHIE}",
         partial(visits, "negative_binomial"),
         partial(nutpie_peers, draws=2000, chains=1),
-        15,
-        60,
     ),
-    "breast-cancer": _row("Logistic, breast cancer", breast_cancer, nutpie_peers, 3, 10),
+    "breast-cancer": _row("Logistic, breast cancer", breast_cancer, nutpie_peers),
 }

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from assemblies import ASSEMBLIES, add_parts_to_the_tables
 
 import zoo
+from assemblies import ASSEMBLIES, add_parts_to_the_tables
 from bayeszoo.diagnostics.quantities import own_quantities, read
 from bayeszoo.diagnostics.rule import MAX_DIVERGENT_SHARE
 from bayeszoo.diagnostics.sizing import Budget, lowest_ess, run_to_size

@@ -31,7 +31,7 @@ MOST_PARAMETERS = 8
 
 PUBLIC = {
     f"{package}.{name}": member
-    for package in ("models", "inference", "diagnostics", "classical", "datasets")
+    for package in ("models", "inference", "diagnostics", "classical", "datasets", "estimators")
     for name in getattr(bz, package).__all__
     if not inspect.ismodule(member := getattr(getattr(bz, package), name))
 }

@@ -5,10 +5,10 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
-from assemblies import ASSEMBLIES, add_parts_to_the_tables
 
 import bayeszoo as bz
 import nuts_references
+from assemblies import ASSEMBLIES, add_parts_to_the_tables
 from bayeszoo.diagnostics.sizing import Budget, run_to_size
 from bayeszoo.inference.chains.stacks import IS_PYMC_5, to_tree
 from bayeszoo.inference.engines.catalogue import ENGINES

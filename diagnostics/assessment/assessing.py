@@ -115,7 +115,7 @@ class Assessment:
 
     @property
     def _shown(self) -> pd.DataFrame:
-        return pages.significant(self.table.drop(columns="fails").round(3))
+        return pages.significant(self.table.drop(columns="fails").round(4))
 
     @property
     def _meanings(self) -> dict[str, str]:

@@ -13,8 +13,8 @@ from bayeszoo.inference.fits.credible_intervals import interval_bounds, interval
 from bayeszoo.models.arrays import Array
 
 from ..figures import drawing, short
-from ..marginal_effects.labels import plain_log_ticks
 from ..pictures.parts import BLUE, INK
+from ..pictures.ticks import spans_decades, tidy_ticks, use_log_scale
 from . import patterns
 from .column_checks import ColumnChecks
 from .fitted import Residuals
@@ -135,8 +135,11 @@ def _draw_density(ax: Any, name: str, y: Array, replicates: Array) -> None:
     new[np.abs(new - (low + high) / 2) > 1.5 * (high - low)] = np.nan
     styles = {"predictive_dist": {"color": BLUE, "alpha": 0.25}, "observed_dist": {"color": INK}}
     options = {"kind": "kde", "num_samples": _CURVES, "visuals": styles | {"title": False}}
-    _with_arviz("plot_ppc_dist", ax, y.astype(float), new, **options)
+    # The default bandwidth takes the ties of rounded data for peaks.
+    bandwidths = {name: {"bw": "silverman", "bw_fct": 0.8} for name in styles}
+    _with_arviz("plot_ppc_dist", ax, y.astype(float), new, stats=bandwidths, **options)
     ax.set(xlabel=short(name, 40), title="Data against simulated data")
+    tidy_ticks(ax)
 
 
 def _draw_rootogram(ax: Any, name: str, y: Array, replicates: Array) -> None:
@@ -173,8 +176,6 @@ def _draw_bars(ax: Any, x: Any, observed: Array, replicated: Array) -> None:
 def _draw_residuals(
     ax: Any, along: Covariate, residuals: Residuals, what: str, has_dots: bool
 ) -> None:
-    from matplotlib import dates
-
     (column, x), observed = along, residuals.observed.mean(axis=0)
     count = int(np.clip(np.sqrt(len(x)) / 1.5, 3, 20)) if along.is_number else len(x)
     bins = patterns.bins_of(x, count)
@@ -187,11 +188,9 @@ def _draw_residuals(
     if column.levels is not None:
         labels = [short(str(level), 12) for level in column.levels]
         ax.set_xticks(range(len(labels)), labels, rotation=90 * (len(labels) > 5))
-    elif column.is_date:
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    elif x.min() > 0 and x.max() > 100 * x.min() and x.max() > 10 * np.median(x):
-        ax.set_xscale("log")
-        plain_log_ticks(ax.xaxis, x.min(), x.max())
+    elif not column.is_date and spans_decades(x) and x.max() > 10 * np.median(x):
+        use_log_scale(ax, "x")
+    tidy_ticks(ax)
     ax.set(xlabel=short(column.name, 40), ylabel=f"{what}, in sds", title="Residuals")
 
 

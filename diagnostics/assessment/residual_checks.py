@@ -111,7 +111,7 @@ class ResidualChecks:
         """Bends that the linear predictor cannot make."""
         design, count = self.fitted.design, len(self.fitted.y)
         is_small = design is not None and design.shape[1] <= min(count / 4, _MOST_DESIGN)
-        known = np.column_stack([np.ones(count), *([design] if is_small else [])])
+        known = np.column_stack([np.ones(count), *([np.asarray(design)] if is_small else [])])
         # Where the fitted values follow each row's own noise, they would show a false pattern.
         has_link = is_small and not getattr(self.spec, "is_multilevel", False)
         bends = [

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayeszoo.inference.fits.summaries import predict
+from bayeszoo.inference.fits.prediction import predict
 
 from ..figures import one_axes
 from .parts import BLUE, INK, draw_curve

@@ -98,7 +98,8 @@ def draw_sources(target: Any, scene: Scene) -> None:
     for s, (ax, side) in enumerate(axes):
         draw_curve(ax, scene, line.places, scores[..., s], colour(s), linewidth=0.8)
         ax.set_ylabel(f"source {s}")
-        values = every[..., s].mean(SAMPLE_DIMS)
+        # Under the prior a row has no source of its own, and its mean would be zero.
+        values = every[..., s].values.ravel() if scene.is_prior else every[..., s].mean(SAMPLE_DIMS)
         side.hist(values, 40, orientation="horizontal", density=True, color=colour(s))
         side.set_title(f"kurtosis {low[s]:.3g} to {high[s]:.3g}", fontsize="small")
     line.label(axes[-1, 0])

@@ -14,7 +14,7 @@ from bayeszoo.inference.chains.stacks import Fit
 from bayeszoo.inference.engines.mixtures.engines import MixtureEngine
 from bayeszoo.inference.fits.credible_intervals import interval_bounds
 from bayeszoo.inference.fits.pairing import engine_and_posterior
-from bayeszoo.inference.fits.summaries import predict
+from bayeszoo.inference.fits.prediction import predict
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.data.coding import Column
 from bayeszoo.models.data.intake import Table

@@ -113,6 +113,6 @@ def _factors(spec: Any, draws: xr.Dataset) -> Iterator[str]:
 def _sources(draws: xr.Dataset) -> Iterator[str]:
     shares = draws["mixing"] ** 2 / (draws["mixing"] ** 2).sum("source")
     for source in draws["source"].values[:_MOST_PARTS]:
-        name = shares.sel(source=source).mean(SAMPLE_DIMS).idxmax().item()
+        name = shares.sel(source=source).mean(SAMPLE_DIMS).to_series().idxmax()
         share = estimate(shares.sel(source=source, feature=name), "%")
         yield f"Source {source} shows most in {name}, where it makes {share} of the variance."

@@ -10,7 +10,7 @@ from bayeszoo.models.limits import require_room
 
 from ..chains.results import SAMPLE_DIMS, evenly
 from ..chains.row_index import on_index
-from ..chains.stacks import Fit, to_tree
+from ..chains.stacks import Fit, require_posterior, to_tree
 from ..engines.mixtures.engines import MixtureEngine
 from .pairing import engine_and_posterior, engine_class_for
 from .partitions import best_partition
@@ -53,7 +53,7 @@ def relabel(fit: Fit, *, model: pm.Model | None = None) -> xr.Dataset:
     array([2., 4.])
     """
     tree = to_tree(fit)
-    engine, posterior = engine_class_for(tree, model), tree["posterior"].to_dataset()
+    engine, posterior = engine_class_for(tree, model), require_posterior(tree, "bz.relabel")
     if engine is None or not {"component", "state", "factor", "source"} & set(posterior.dims):
         raise ValueError(
             "bz.relabel needs a mixture's fit, or a factor model's, from bz.sample, or else its "
@@ -122,7 +122,7 @@ def clusters(
     >>> found["n_clusters_probability"].values.round(1)
     array([0., 1.])
     """
-    engine, posterior = engine_and_posterior(model, fit, "bz.clusters")
+    engine, posterior = engine_and_posterior(model, fit, "bz.clusters", prior=False)
     if not isinstance(engine, MixtureEngine):
         raise TypeError(
             f"bz.clusters needs a mixture, such as gmm or dpmm, not {model.spec.family}."

@@ -18,7 +18,7 @@ def interval_bounds(draws: Array, prob: float | None = None) -> Array:
     """The lower and the upper ends as (2, ...), from (draw, ...) values."""
     prob = interval_probability(prob)
     if rcParams["stats.ci_kind"] == "hdi":
-        return np.moveaxis(array_stats.hdi(draws, prob, axis=0), -1, 0)
+        return np.moveaxis(np.asarray(array_stats.hdi(draws, prob, axis=0)), -1, 0)
     return np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
 
 

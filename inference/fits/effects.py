@@ -8,10 +8,8 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayeszoo.models.arrays import Array
-
 from ..chains.kernel import Draws
-from ..chains.results import SAMPLE_DIMS, assemble
+from ..chains.results import SAMPLE_DIMS, as_slice, assemble
 from ..chains.stacks import draws_of
 
 EFFECTS = "effects"
@@ -47,10 +45,5 @@ def with_effects(tree: xr.DataTree) -> xr.Dataset:
                 "their labels, as in fit.sel(draw=slice(500, None)), and keep some at which the "
                 "effects were kept."
             )
-        posterior, effects = posterior.isel({dim: here}), effects.isel({dim: _as_slice(there)})
+        posterior, effects = posterior.isel({dim: here}), effects.isel({dim: as_slice(there)})
     return posterior.assign(effects.data_vars)
-
-
-def _as_slice(positions: Array) -> slice | Array:
-    """Consecutive positions as a slice, which takes no copy."""
-    return slice(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions

@@ -8,7 +8,7 @@ import xarray as xr
 from bayeszoo.models.regression.linear import LinearSpec
 
 from ..chains.row_index import on_index, on_index_of_rows
-from ..chains.stacks import Fit, to_tree
+from ..chains.stacks import Fit, require_posterior, to_tree
 from ..engines.catalogue import engine_for
 from ..engines.regression.assembly import Assembly
 from ..engines.regression.density import whitening_of
@@ -56,6 +56,7 @@ def equivalent_kernel(model: pm.Model, X: Any = None, *, fit: Fit = None) -> xr.
     if not assembly.has_gaussian_priors:
         raise ValueError("The equivalent kernel needs Normal or Flat priors on the coefficients.")
     if fit is not None:
+        require_posterior(fit, "The equivalent kernel")
         require_own_fit(model, to_tree(fit))
     elif name := next(iter(assembly.scales.learned), None):
         raise ValueError(f"{name} is learned, so pass fit=, or fix {name} to a number.")

@@ -101,7 +101,7 @@ def save(path: str | os.PathLike[str], model: pm.Model, fit: Fit) -> Path:
     'coin.nc'
     """
     record, arrays = write_spec(engine_for(model, "bz.save").spec)
-    engine_and_posterior(model, tree := to_tree(fit), "bz.save")
+    engine_and_posterior(model, tree := to_tree(fit), "bz.save", prior=False)
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
     require_same_data(model, tree)
     named = {"record": np.frombuffer(json.dumps(record).encode("ascii"), np.uint8)} | arrays

@@ -12,7 +12,6 @@ from ..chains.results import SAMPLE_DIMS
 from ..chains.stacks import Fit, draws_of, is_prior, to_tree
 from .effects import with_effects
 from .pairing import engine_class_for
-from .prediction import predict as predict
 from .prediction_tables import prediction_table
 
 # Version 0.8, which Python 3.11 gets, computes an equal-tailed interval whatever it calls it.

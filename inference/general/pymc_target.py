@@ -12,7 +12,7 @@ from numpy.random import Generator
 from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import join_nonshared_inputs
-from pytensor.compile.mode import Mode, get_mode, optdb
+from pytensor.compile.mode import OPT_FAST_RUN, Mode, optdb
 from pytensor.graph import graph_replace, rewrite_graph, vectorize_graph
 
 from bayeszoo.models.arrays import Array
@@ -171,7 +171,7 @@ class Target(Density):
 def numpy_mode() -> Any:
     """PyTensor's usual rewrites, with nothing to compile."""
     slow_in_numpy = ("fusion", "inplace", "BlasOpt", "cxx_only", "numba")
-    return Mode("py", get_mode("FAST_RUN").provided_optimizer.excluding(*slow_in_numpy))
+    return Mode("py", OPT_FAST_RUN.excluding(*slow_in_numpy))
 
 
 def target(model: pm.Model) -> Target:

@@ -37,11 +37,9 @@ SIMULATED = [
 ]  # fmt: skip
 
 
-def rows_of(names):
-    marks = {True: [pytest.mark.both_stacks], False: [pytest.mark.slow]}
-    return pytest.mark.parametrize(
-        "name", [pytest.param(n, marks=marks[n in QUICK]) for n in names]
-    )
+def rows_of(names, *quick_marks):
+    marks = {name: quick_marks if name in QUICK else [pytest.mark.slow] for name in names}
+    return pytest.mark.parametrize("name", [pytest.param(n, marks=marks[n]) for n in names])
 
 
 def _with_errors():
@@ -88,7 +86,7 @@ def small_blocks(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:Detected variables likely created by GP")
-@rows_of([name for name in (*CASES, *MORE) if name not in OTHERWISE])
+@rows_of([name for name in (*CASES, *MORE) if name not in OTHERWISE], pytest.mark.both_stacks)
 def test_the_log_likelihood_is_pymcs(name, monkeypatch):
     model, fit = fitted(name)
     options = {"extend_inferencedata": False, "progressbar": False}

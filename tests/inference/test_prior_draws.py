@@ -1,5 +1,7 @@
 """`bz.simulate` draws from the prior, and what is predicted from it never reads the response."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -163,10 +165,12 @@ def test_what_cannot_be_drawn_is_refused():
         prior(zoo.built("coin"), 10**12)
 
 
-def test_prior_draws_are_refused_where_a_posterior_is_meant():
+def test_prior_draws_are_refused_where_a_posterior_is_meant(tmp_path):
     model = zoo.built("coin")
     draws = prior(model, 200)
-    for call in (bz.loo, bz.sensitivity, lambda _, fit: bz.diagnose(fit)):
+    writers = [partial(write, tmp_path / "out") for write in (bz.save, bz.report)]
+    others = [lambda _, fit: bz.diagnose(fit), lambda _, fit: bz.relabel(fit)]
+    for call in (bz.loo, bz.sensitivity, bz.assess, bz.clusters, *writers, *others):
         with pytest.raises(ValueError, match=r"prior draws from bz\.simulate"):
             call(model, draws)
     with pytest.raises(ValueError, match="other priors"):

@@ -7,11 +7,11 @@ from itertools import product
 
 import numpy as np
 import pytest
-from assemblies import WAITS, add_parts_to_the_tables, exponential
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayeszoo as bz
+from assemblies import WAITS, add_parts_to_the_tables, exponential
 from bayeszoo.diagnostics import assert_agrees, geweke
 from oracles import assert_mean, quiet
 

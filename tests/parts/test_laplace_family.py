@@ -5,9 +5,9 @@ test_harness_agreement.py holds it to NUTS.
 
 import numpy as np
 import pytest
-from assemblies import PRIORS, add_parts_to_the_tables, with_laplace_noise
 
 import bayeszoo as bz
+from assemblies import PRIORS, add_parts_to_the_tables, with_laplace_noise
 from bayeszoo.diagnostics import assert_agrees, geweke
 from oracles import assert_mean, quiet
 

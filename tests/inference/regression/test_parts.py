@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pymc as pm
 import pytest
-from assemblies import shrunk_classifier
 from scipy import special, stats
 
 import bayeszoo as bz
+from assemblies import shrunk_classifier
 from bayeszoo import models
 from bayeszoo.diagnostics import assert_agrees, geweke
 from bayeszoo.inference.engines.regression.assembly import PARTS

@@ -33,4 +33,4 @@ def effective_draws(log_likelihood: Array) -> Array:
     """(row,): how many equal terms the mean of a (sample, row) likelihood is worth."""
     with np.errstate(invalid="ignore"):
         terms = np.exp(log_likelihood - log_likelihood.max(axis=0))
-    return np.nan_to_num(terms.sum(axis=0) ** 2 / np.einsum("sr,sr->r", terms, terms))
+    return np.asarray(np.nan_to_num(terms.sum(axis=0) ** 2 / np.square(terms).sum(axis=0)))

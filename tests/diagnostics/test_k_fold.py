@@ -161,6 +161,7 @@ def test_a_model_on_some_rows_gives_them_the_likelihood_that_the_whole_does(name
     np.testing.assert_allclose(found, everything[:, held], atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.long
 @pytest.mark.parametrize(
     "name", [n for n in SMALL if n.startswith(("l", "ridge", "glm", "sparse", "hdp", "ddp"))]

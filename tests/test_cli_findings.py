@@ -78,7 +78,10 @@ def test_without_a_file_the_fitted_rows_are_predicted(run, monkeypatch):
     run(f"{GLM} --drop-missing", DATA.assign(y=DATA["y"].mask(DATA.index == 1)))
     whole = table_of(run("predict fit.nc data.csv"))
     draws = bz.predict(*bz.load("fit.nc"), DATA, random_seed=0)["y"].values.reshape(200, 60)
-    assert list(whole) == [f"{v}_{s}" for v in "fy" for s in ("mean", "sd", "5%", "95%")]
+    assert list(whole)[:8] == [f"{v}_{s}" for v in "fy" for s in ("mean", "sd", "5%", "95%")]
+    shared = bz.summary(bz.predict(*bz.load("fit.nc"), DATA, random_seed=0)).filter(like="eti")
+    assert list(whole)[8:] == list(shared)
+    assert_allclose(whole[list(shared)], shared)
     assert_allclose(whole[["y_5%", "y_95%"]].T, np.quantile(draws, [0.05, 0.95], axis=0))
     monkeypatch.setattr(lazy, "_VALUES_A_BLOCK", 5000)
     own = table_of(run("predict fit.nc"))

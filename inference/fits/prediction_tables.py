@@ -1,6 +1,6 @@
 """A table of predictions, with a row for each row that was predicted."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -94,13 +94,17 @@ def rows_and_index(predictions: xr.Dataset) -> tuple[xr.Dataset, pd.Index]:
 
 
 def statistics(
-    rows: xr.Dataset, prob: float | None, means_only: Collection[str] = ()
+    rows: xr.Dataset,
+    prob: float | None,
+    means_only: Collection[str] = (),
+    quantiles: Sequence[float] = (),
 ) -> list[tuple[Heading, Array]]:
-    """The mean, sd and interval of each element of each variable, as columns along `obs`.
+    """The mean, sd, interval and any `quantiles` of each element, as columns along `obs`.
 
     A few rows are read at a time. A variable without draws, such as a best path, is given as it is.
     """
-    names, count = ("mean", "sd", *interval_columns(prob)), rows.sizes["obs"]
+    names = ("mean", "sd", *interval_columns(prob), *(f"{each:.0%}" for each in quantiles))
+    count = rows.sizes["obs"]
     found, results = list[tuple[Heading, Array]](), {}
     for name, variable in rows.items():
         sampled = [dim for dim in SAMPLE_DIMS if dim in variable.dims]
@@ -128,6 +132,8 @@ def statistics(
                 if name not in means_only:
                     values[:, 1, part] = draws.std(axis=0)
                     values[:, 2, part], values[:, 3, part] = interval_bounds(draws, prob)
+                    if quantiles:
+                        values[:, 4:, part] = np.quantile(draws, quantiles, axis=0).swapaxes(0, 1)
     return found
 
 

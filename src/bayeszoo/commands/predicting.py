@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_base import rc_context
 
 from bayeszoo.inference import predict
 from bayeszoo.inference.chains.row_index import index_of_rows
 from bayeszoo.inference.chains.stacks import Fit, to_tree
+from bayeszoo.inference.fits.credible_intervals import interval_columns
 from bayeszoo.inference.fits.forecasts import as_rows
 from bayeszoo.inference.fits.prediction_tables import statistics
 
@@ -26,7 +26,6 @@ from .source import Source
 _PROBABILITIES = {"probability": "class", "membership": "cluster"} | dict.fromkeys(
     ("filtered", "smoothed", "forecast_state"), ""
 )
-_SUFFIXES = {"": "", "mean": "_mean", "sd": "_sd", "eti90_lb": "_5%", "eti90_ub": "_95%"}
 
 
 def prediction_table(
@@ -176,19 +175,23 @@ def _typed_as_fitted(
 
 
 def _summaries(found: xr.Dataset) -> pd.DataFrame:
-    """A probability's mean, and any other variable's mean, sd and central 90% interval."""
-    with rc_context({"stats.ci_kind": "eti"}):
-        summarised = statistics(found, 0.9, means_only=_PROBABILITIES)
-    columns, order = {}, list(_SUFFIXES)
+    """A probability's mean, and any other variable's mean, sd, 5% and 95% quantiles and interval.
+
+    The intervals come last, since programs may read the other columns by position.
+    """
+    summarised = statistics(found, None, means_only=_PROBABILITIES, quantiles=(0.05, 0.95))
+    columns, intervals = dict[str, Any](), dict[str, Any]()
     for name, group in groupby(summarised, lambda each: each[0].variable):
-        own = sorted(group, key=lambda each: order.index(each[0].statistic))
-        for (_, labels, statistic), values in own:
-            suffix = "" if name in _PROBABILITIES else _SUFFIXES[statistic]
-            columns[name + "".join(f"[{label}]" for label in labels) + suffix] = values
+        own = list(group)
+        for statistic in dict.fromkeys(heading.statistic for heading, _ in own):
+            suffix = f"_{statistic}" if statistic and name not in _PROBABILITIES else ""
+            table = intervals if statistic in interval_columns() else columns
+            for heading, values in (each for each in own if each[0].statistic == statistic):
+                table[name + "".join(f"[{label}]" for label in heading.labels) + suffix] = values
         if likeliest := _PROBABILITIES.get(name):
             best = np.argmax([values for _, values in own], axis=0)
             columns[likeliest] = found[found[name].dims[-1]].values[best]
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns | intervals)
 
 
 def as_csv(table: pd.DataFrame) -> str:

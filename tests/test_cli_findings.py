@@ -53,6 +53,16 @@ def test_effects_join_the_json_table(run):
     assert found["effect[x]"]["mean"] == pytest.approx(found["beta[x]"]["mean"])
 
 
+def test_the_json_table_keeps_each_predictors_effect_on_each_class(run):
+    table = DATA[["x", "y"]].assign(kind=list("abc") * 20)
+    found = json.loads(
+        run(f"fit gda data.csv --target kind {SHORT} --effects x,y --json", table).stdout
+    )
+    for name in "xy":
+        expected = bz.effects(*bz.load("fit.nc"), name).table["mean"]
+        assert_allclose([found[f"effect[{name}, {kind}]"]["mean"] for kind in "abc"], expected)
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

@@ -40,7 +40,9 @@ def effects_text(found: Effects) -> str:
 
 def effects_rows(found: Effects) -> pd.DataFrame:
     """The table, with its rows named as a summary's are."""
-    return found.table.set_axis([f"effect[{label}]" for label in found.draws["effect"].values])
+    # The slopes of several classes are labelled by the class alone.
+    lead = f"{found.variable}, " * ("effect" not in found.table.index.names)
+    return found.table.set_axis([f"effect[{lead}{each}]" for each in found.draws["effect"].values])
 
 
 def assessed(model: ZooModel, fit: Fit) -> Assessment | None:

@@ -9,12 +9,13 @@ from bayeszoo.inference.fits.credible_intervals import interval_probability
 from bayeszoo.models.arrays import Array
 
 from ..figures import is_axes, short
+from ..pictures.lettering import wrapped
 from ..pictures.parts import INK, PALETTE, add_legend, colour, legend_label
+from ..pictures.ticks import use_log_scale
 from . import wording
 from .columns import Variable
 from .conditional import Conditional, Curve
 from .expectations import require_response
-from .labels import plain_log_ticks, wrapped
 
 _MOST_POINTS, _MOST_HELD, _MOST_PANELS = 5000, 8, 12
 _BINS, _ROWS_A_BIN = 8, 10
@@ -198,8 +199,7 @@ def _label_x(ax: Any, view: Conditional) -> None:
         ax.set_xticks(range(len(labels)), labels, rotation=90 * is_crowded)
         ax.set_xlim(-0.6, len(labels) - 0.4)
     elif view.is_log:
-        ax.set_xscale("log")
-        plain_log_ticks(ax.xaxis, *ax.get_xlim())
+        use_log_scale(ax, "x", fine=True)
 
 
 def _response(view: Conditional) -> str:

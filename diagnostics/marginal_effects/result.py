@@ -10,8 +10,9 @@ import xarray as xr
 
 from .. import pages
 from ..figures import drawing, figure_of, one_axes, short
+from ..pictures.lettering import wrapped
 from ..pictures.parts import BLUE
-from .labels import plain_log_ticks, wrapped
+from ..pictures.ticks import use_log_scale
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -103,8 +104,7 @@ class Effects:
         ax.set_yticks(places, [short(label, 56) for label in self._labels[:_MOST_DRAWN]])
         ax.set_ylim(len(mean) - 0.4, -0.6)
         if is_ratio:
-            ax.set_xscale("log")
-            plain_log_ticks(ax.xaxis, *ax.get_xlim())
+            use_log_scale(ax, "x", fine=True)
         else:
             ax.locator_params("x", nbins=6)
         ax.set_xlabel(

@@ -16,7 +16,7 @@ def write_notes(target: Any, scene: Scene) -> None:
     if not scene.notes:
         return
     scene.note("Anything else pools the chains." * (bool(scene.apart) and scene.was_split))
-    text = _wrapped(target, " ".join(scene.notes), _POINTS * _LETTER_WIDTH)
+    text = wrapped(" ".join(scene.notes), target, _POINTS)
     style = {"fontsize": _POINTS, "color": "0.3"}
     if not is_axes(target):
         target.supxlabel(text, **style)
@@ -44,13 +44,15 @@ def write_mark(target: Any, scene: Scene, main: Any) -> None:
     if is_axes(target) or target.get_suptitle():
         backing = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 2}
         place = {"transform": main.transAxes, "ha": "center", "va": "top", "zorder": 10}
-        text = _wrapped(main, text, 9 * _BOLD_LETTER_WIDTH)
+        text = wrapped(text, main, 9, is_bold=True)
         main.text(0.5, 0.99, text, bbox=backing, size=9, color=ink, weight="bold", **place)
     else:
-        text = _wrapped(target, text, 11 * _BOLD_LETTER_WIDTH)
+        text = wrapped(text, target, 11, is_bold=True)
         target.suptitle(text, size=11, color=ink, weight="bold")
 
 
-def _wrapped(target: Any, text: str, letter_points: float) -> str:
-    points = 72 * target.bbox.width / target.figure.dpi
-    return textwrap.fill(text, max(int(points / letter_points), 30), break_on_hyphens=False)
+def wrapped(text: str, place: Any, points: float, *, is_bold: bool = False) -> str:
+    """The text in lines that fit an Axes or a figure, in a font of this size."""
+    letter = points * (_BOLD_LETTER_WIDTH if is_bold else _LETTER_WIDTH)
+    letters = 72 * place.bbox.width / place.figure.dpi / letter
+    return textwrap.fill(text, max(int(letters), 30), break_on_hyphens=False)

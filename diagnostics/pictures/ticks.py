@@ -23,14 +23,24 @@ def spans_decades(values: Array) -> bool:
     return bool(values.min() > 0 and values.max() >= _LEAST_LOG_RATIO * values.min())
 
 
-def use_log_scale(ax: Any, which: str) -> None:
-    """Matplotlib's own labels are mathematics, which the style turns off."""
-    from matplotlib.ticker import FuncFormatter, NullFormatter
+def use_log_scale(ax: Any, which: str, *, fine: bool = False) -> None:
+    """For what is drawn already, whose span may be anything from 1% to many decades.
+
+    With `fine`, a wide Axes has more labels. Matplotlib's own labels are mathematics, which the
+    style turns off.
+    """
+    from matplotlib import ticker
 
     ax.set(**{f"{which}scale": "log"})
-    axis = getattr(ax, f"{which}axis")
-    axis.set_major_formatter(FuncFormatter(lambda v, _: f"{v:,.0f}" if 1 <= v < 1e10 else f"{v:g}"))
-    axis.set_minor_formatter(NullFormatter())
+    axis, (low, high) = getattr(ax, f"{which}axis"), getattr(ax, f"get_{which}lim")()
+    is_wide = fine and ax.bbox.width > 4 * ax.figure.dpi
+    if high < 4 * low:
+        axis.set_major_locator(ticker.MaxNLocator(6 if is_wide else 4, steps=[1, 2, 5, 10]))
+        axis.set_minor_locator(ticker.NullLocator())
+    elif high < (300 if is_wide else 30) * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())
 
 
 def name_some_ticks(axis: Any, names: Sequence[Any] | Array, count: int, limit: int = 20) -> None:

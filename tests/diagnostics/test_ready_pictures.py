@@ -22,6 +22,7 @@ import bayeszoo as bz
 from bayeszoo.diagnostics.pictures import caption
 from bayeszoo.diagnostics.pictures.chains import find_disagreement
 from bayeszoo.diagnostics.pictures.predictive import poisson_quantile
+from bayeszoo.diagnostics.pictures.ticks import use_log_scale
 from bayeszoo.diagnostics.pictures.timeline import timeline
 from bayeszoo.inference.chains.results import posterior_names
 from bayeszoo.inference.engines.catalogue import ZOO
@@ -296,3 +297,15 @@ def test_every_model_draws_its_prior_in_a_figure_and_in_one_axes(family):
     figure.savefig(io.BytesIO(), dpi=20)
     table = model.spec.table
     assert any(f" {name}" in caption(model) for name in [*table.coding.names, table.target_name])
+
+
+@pytest.mark.parametrize("span", [(20, 90), (2.1, 2.9), (0.003, 4000)])
+def test_a_log_axis_has_labels_whatever_its_span(span):
+    ax = Figure().subplots()
+    ax.plot([0, 1], span)
+    use_log_scale(ax, "y")
+    low, high = ax.get_ylim()
+    shown = [each for each in ax.get_yticklabels() if low <= each.get_position()[1] <= high]
+    assert len(shown) >= 2
+    for label in shown:
+        assert float(label.get_text().replace(",", "")) == pytest.approx(label.get_position()[1])

@@ -9,6 +9,7 @@ from bayeszoo.models.arrays import Array
 from bayeszoo.models.data.coding import Column
 
 from ..assessment.rows import covariates_of
+from ..marginal_effects.columns import Variables
 from ..marginal_effects.wording import joined
 
 _MOST_COLUMNS, _MOST_LEVELS = 30, 6
@@ -83,6 +84,11 @@ def sentences_of(spec: Any, source: str | None) -> list[str]:
         said.append(
             f"Its formula is {' '.join(spec.formula.text.split())}, with the {spec.link} link."
         )
+        if weights := spec.roles.get("weights"):
+            said.append(
+                f"The column {weights} says how many observations each row stands for, which is "
+                f"{spec.predictor.row_weights.sum():,.10g} in all. The table counts each row once."
+            )
     if len(table.coding.columns) > _MOST_COLUMNS:
         said.append(f"The table lists {_MOST_COLUMNS} of its {len(table.coding.names):,} columns.")
     return said
@@ -97,8 +103,13 @@ def columns_of(spec: Any) -> pd.DataFrame | None:
         classes = table.classes if spec.task == "classification" else None
         rows.append((table.target_name, "response", _values(Column("", classes), table.y)))
     roles = {name: _ROLES[role] for role, name in getattr(spec, "roles", {}).items()}
+    if spec.family == "glm":
+        variables = Variables(spec)
+        others = (each for each in variables.plain.values() if not variables.enters_terms(each))
+        roles = {each.name: "offset" for each in others} | roles
     usual = "measurement" if table.target is None else "predictor"
-    columns = covariates_of(table, slice(None))
+    # A proportion's one column is its response.
+    columns = () if spec.task == "proportion" else covariates_of(table, slice(None))
     for _, (column, values) in zip(range(_MOST_COLUMNS), columns, strict=False):
         role = "groups" if column.is_group else roles.get(column.name, usual)
         rows.append((column.name, role, _values(column, values)))

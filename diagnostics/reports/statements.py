@@ -12,6 +12,7 @@ from bayeszoo.inference.fits.clustering import clusters
 from bayeszoo.inference.fits.credible_intervals import interval_bounds
 
 from .. import pages
+from ..marginal_effects.averages import predictors_of
 from ..marginal_effects.wording import joined, number
 
 _MOST_PARTS, _MOST_COLUMNS = 8, 4
@@ -46,19 +47,32 @@ def statements(model: Any, fit: Fit, draws: xr.Dataset) -> Iterator[str]:
             yield f"The distribution has a mean of {estimate(draws['mean'])}."
             yield f"Its standard deviation is {estimate(draws['sd'])}."
         case _:
+            yield from _overall(model, draws)
             yield from _groups(spec, draws)
+
+
+def _overall(model: Any, draws: xr.Dataset) -> Iterator[str]:
+    """Without predictors, as in a meta-analysis, the intercept is the finding."""
+    spec, intercept = model.spec, draws.get("intercept")
+    has_one = spec.family == "glm" and intercept is not None and intercept.ndim == len(SAMPLE_DIMS)
+    if has_one and "beta" not in draws and not predictors_of(model):
+        what = f"The overall level of {spec.table.target_name}, which is the intercept,"
+        yield f"{what} is {estimate(intercept)}{_scale(spec)}."
+
+
+def _scale(spec: Any) -> str:
+    return "" if spec.link == "identity" else f", on the {spec.link} scale"
 
 
 def _groups(spec: Any, draws: xr.Dataset) -> Iterator[str]:
     for group in getattr(spec, "groups", ()):
         if (sd := draws.get(f"{group.name}_sd")) is None or "outcome" in sd.dims:
             continue
-        scale = "" if spec.link == "identity" else f", on the {spec.link} scale"
         for term in group.terms:
             what = "intercept" if term == "intercept" else f"slope of {term}"
             yield (
                 f"The {what} varies among the {len(group.levels):,} levels of {group.name} with a "
-                f"standard deviation of {estimate(sd.sel({sd.dims[-1]: term}))}{scale}."
+                f"standard deviation of {estimate(sd.sel({sd.dims[-1]: term}))}{_scale(spec)}."
             )
 
 
@@ -82,7 +96,7 @@ def _clusters(model: Any, fit: Fit) -> Iterator[str]:
     count = len(np.unique(labels))
     yield (
         f"The rows are best divided into {count} cluster{'s' * (count > 1)}. For {unsure:.0%} of "
-        "them, the probability of belonging elsewhere is over 20%."
+        "the rows, the probability of belonging elsewhere is over 20%."
     )
     yield from (sentence for _, sentence in _parts(model, labels, "Cluster"))
     if not np.array_equal(components := np.unique(found["labels"]), np.arange(count)):

@@ -78,3 +78,17 @@ def test_clusters_are_described_on_the_users_columns(text_of):
     eruptions, waiting = short.mean()
     said = f"holds {len(short)} of the rows (36%), with a mean of {eruptions:.2f} for eruptions"
     assert f"{said} and {waiting:.1f} for waiting." in text_of(model, quiet(model, draws=200))
+
+
+@pytest.mark.xdist_group("regression")
+def test_weights_offsets_and_an_overall_level_are_described(text_of, rng):
+    data = pd.DataFrame({"y": rng.normal(5, 1, 7), "base": np.arange(7) / 10, "times": 30})
+    model = bz.models.glm("y ~ 1 + offset(base)", data, weights="times")
+    text = text_of(model, fit := quiet(model, draws=100))
+    assert "column times says how many observations each row stands for, which is 210 in" in text
+    assert "base offset 0 to 0.6" in text
+    stated = re.search(r"overall level of y, which is the intercept, is ([\d.]+)", text)[1]
+    assert float(stated) == pytest.approx(fit["posterior"]["intercept"].values.mean(), abs=0.01)
+    assert "in doubt. The model misses" in text
+    coin = bz.models.beta_bernoulli([1, 0, 1, 1])
+    assert "y predictor" not in text_of(coin, quiet(coin, draws=20))

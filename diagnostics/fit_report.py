@@ -1,10 +1,12 @@
 """`bz.report`: an HTML page about a fit."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import xarray as xr
 
@@ -21,6 +23,7 @@ from . import pages
 from .assessment.assessing import Assessment, assess
 from .checking import CheckResult
 from .marginal_effects import averages
+from .marginal_effects.columns import Variables
 from .marginal_effects.result import Effects
 from .pictures import caption, plot
 from .pictures.marginals import draw_marginals
@@ -151,7 +154,7 @@ def _effects(
     model: ZooModel, fit: Fit, posterior: xr.Dataset, wanted: Sequence[str | Effects] | None
 ) -> dict[str, Any]:
     """The effects to state, and notes on those that the default leaves out."""
-    compute = partial(averages.effects, model, fit)
+    compute = partial(_effect, model, fit)
     if wanted is not None:
         given = [wanted] if isinstance(wanted, str | Effects) else wanted
         return {"effects": [each if isinstance(each, Effects) else compute(each) for each in given]}
@@ -166,6 +169,17 @@ def _effects(
         except DataError as error:
             notes.append(f"The effect of {name} is left out. {error}")
     return {"effects": found, "notes": notes}
+
+
+def _effect(model: ZooModel, fit: Fit, name: str) -> Effects:
+    """A number that spans a unit or less gets its slope for a step that lies within the data."""
+    if name in averages.predictors_of(model):
+        variable = Variables(model.spec).find(name)
+        is_number = variable.levels is None and not variable.column.is_date
+        if is_number and (span := np.ptp(variable.codes)) <= 1:
+            with suppress(DataError):  # It may have no slope, and then gets a contrast.
+                return averages.effects(model, fit, name, per=10 ** np.floor(np.log10(span / 2)))
+    return averages.effects(model, fit, name)
 
 
 def _clearest(names: list[str], posterior: xr.Dataset) -> tuple[set[str], str]:

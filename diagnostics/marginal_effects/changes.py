@@ -103,10 +103,14 @@ def _slope(variable: Variable, steps: Steps, per: Any) -> Comparison:
         size, unit = _duration(variable, per)
         subject = f"each extra {unit} of {name}"
         return Comparison(Change(variable, steps, size), f"{name}, per {unit}", subject)
-    if (size := 1.0 if per is None else positive_number(per, "per")) == 1:
-        return Comparison(Change(variable, steps, size), name, f"each extra unit of {name}")
+    size, span = 1.0 if per is None else positive_number(per, "per"), np.ptp(variable.codes)
+    # Over a step longer than the data, a probability's slope can come to more than 1.
+    remark = f"This is only a rate, since the data span just {span:.3g} units of {name}."
+    change, remark = Change(variable, steps, size), remark if span < size else ""
+    if size == 1:
+        return Comparison(change, name, f"each extra unit of {name}", remark)
     subject = f"each extra {size:g} units of {name}"
-    return Comparison(Change(variable, steps, size), f"{name}, per {size:g}", subject)
+    return Comparison(change, f"{name}, per {size:g}", subject, remark)
 
 
 def _duration(variable: Variable, per: Any) -> tuple[float, str]:

@@ -92,3 +92,13 @@ def test_weights_offsets_and_an_overall_level_are_described(text_of, rng):
     assert "in doubt. The model misses" in text
     coin = bz.models.beta_bernoulli([1, 0, 1, 1])
     assert "y predictor" not in text_of(coin, quiet(coin, draws=20))
+
+
+@pytest.mark.xdist_group("regression")
+def test_a_column_in_small_units_is_not_said_to_raise_a_probability_by_more_than_one(text_of):
+    data = bz.datasets.load("pima")
+    model = bz.models.logistic_regression(data[["glucose"]] / 1e4, data["diabetic"])
+    whole = bz.effects(model, fit := quiet(model, draws=100), "glucose")
+    assert whole.table["mean"].item() > 1 and "only a rate" in whole.sentences[0]
+    stated = re.search(r"0.001 units of glucose goes with a rise of ([\d.]+)", text_of(model, fit))
+    assert float(stated[1]) == pytest.approx(whole.table["mean"].item() / 1000, abs=0.001)

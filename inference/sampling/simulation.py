@@ -16,7 +16,6 @@ from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import compile as compile_graph
 from pytensor.compile import SharedVariable
-from pytensor.graph import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.shape import Shape, Shape_i
 
@@ -72,9 +71,7 @@ class Joint:
 
     def simulator(self, rng: Generator) -> Callable[[Mapping[str, Any]], Trace]:
         """A function from values of the free variables to new data."""
-        inputs = {rv: rv.type() for rv in self.model.free_RVs}
-        outputs = graph_replace(list(self.model.observed_RVs), inputs, strict=False)
-        draw = in_numpy(list(inputs.values()), outputs, rng)
+        draw = in_numpy(list(self.model.free_RVs), list(self.model.observed_RVs), rng)
         return lambda values: dict(
             zip(self.observed, draw(*(values[name] for name in self.free)), strict=True)
         )

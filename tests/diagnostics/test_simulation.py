@@ -126,6 +126,18 @@ def test_data_scaled_priors_stay_fixed_and_the_model_unchanged():
 
 
 @pytest.mark.both_stacks
+def test_data_are_simulated_from_parameters_that_depend_on_each_other(rng):
+    X, y = diabetes()
+    joint = Joint(bz.models.linear_regression(X, y))
+    values = {name: draws[0] for name, draws in joint.prior(1, rng).items()}
+    simulate = joint.simulator(rng)
+    first, second = (simulate(values)["y"] for _ in range(2))
+    noise = (first - values["intercept"] - X @ values["beta"]) / values["sigma"]
+    assert stats.kstest(noise, "norm").pvalue > 1e-3
+    assert not np.array_equal(first, second)
+
+
+@pytest.mark.both_stacks
 def test_a_users_model_with_data_and_an_initial_value():
     with pm.Model() as model:
         x, y = pm.Data("x", [0.0, 1.0, 2.0]), pm.Data("y_data", [0.1, 0.9, 2.2])

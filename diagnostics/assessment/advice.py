@@ -15,11 +15,12 @@ from .residual_checks import FITTED, ResidualChecks
 
 def findings_of(run: ResidualChecks) -> Iterator[Finding]:
     failed = {check.name: check for check in run.checks if check.fails}
-    if {"dispersion", "zeros"} <= set(failed) and failed["dispersion"].is_high:
+    if {"dispersion", "zeros"} <= set(failed):
         # Each makes the other, so only the better explanation is given.
-        kind = run.fitted.kind
-        is_inflated = kind == "negative_binomial" or (kind == "poisson" and _is_zero_inflated(run))
-        del failed["dispersion" if is_inflated else "zeros"]
+        if (kind := run.fitted.kind) == "negative_binomial":
+            del failed["dispersion"]
+        elif failed["dispersion"].is_high:
+            del failed["dispersion" if kind == "poisson" and _is_zero_inflated(run) else "zeros"]
     for name, check in failed.items():
         yield _WORDS[name](run, check)
 

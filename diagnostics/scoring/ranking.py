@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_base import rcParams
 from arviz_stats import compare as arviz_compare
 from arviz_stats.utils import ELPDData
 
@@ -96,7 +97,12 @@ def rank(models: Mapping[Any, Any], **options: Any) -> pd.DataFrame:
     # Rounded to their own errors, two scores that differ by 1 can seem to differ by 10.
     if "round_to" in inspect.signature(arviz_compare).parameters:
         options = {"round_to": "none", **options}
-    table = arviz_compare({n: _by_copy(r, copies) for n, r in results.items()}, **options)
+    results = {name: _by_copy(result, copies) for name, result in results.items()}
+    method = options.get("method", "stacking") or rcParams["stats.ic_compare_method"]
+    if str(method).lower() == "stacking":
+        results = _relative_to_best(results)
+    with np.errstate(divide="ignore"):  # The search for weights may try one that rules out a row.
+        table = arviz_compare(results, **options)
     if doubts:
         warnings.warn("\n".join(doubts), SamplingWarning, stacklevel=2)
     return pd.DataFrame(table)
@@ -132,3 +138,15 @@ def _by_copy(result: Any, copies: Any) -> Any:
     each = (scores / copies.clip(min=1)).repeat(copies)
     k = None if result.pareto_k is None else xr.DataArray(result.pareto_k.values)
     return replace(result, elpd_i=xr.DataArray(each), pareto_k=k)
+
+
+def _relative_to_best(results: dict[Any, Any]) -> dict[Any, Any]:
+    """The results with each row's best score taken from its scores, which changes no difference.
+
+    Stacking exponentiates them. The density of a row of many columns would underflow or overflow,
+    and ArviZ would then give every model the same weight.
+    """
+    if len({result.elpd_i.size for result in results.values()}) > 1:
+        return results  # ArviZ refuses these.
+    best = np.max([result.elpd_i.values for result in results.values()], axis=0)
+    return {name: replace(result, elpd_i=result.elpd_i - best) for name, result in results.items()}

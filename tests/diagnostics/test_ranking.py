@@ -1,6 +1,7 @@
 """`bz.rank` compares only scores of the same thing, and `bz.compare` points to it."""
 
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import arviz_stats
@@ -49,6 +50,18 @@ def test_the_table_is_arvizs_from_pairs_or_from_results():
     mixed = pairs | {"good": bz.loo(*pairs["good"])}
     pd.testing.assert_frame_equal(bz.rank(mixed), expected, atol=1e-4)
     assert expected.index[0] == "good"
+
+
+@pytest.mark.both_stacks
+@pytest.mark.filterwarnings("ignore:.*Pareto")
+@pytest.mark.parametrize("shift", [-1000, 1000])
+def test_weights_do_not_depend_on_the_units_of_a_density(shift):
+    """Other units add a constant to each score, and with many columns it is large."""
+    results = {formula: bz.loo(*fitted(formula)) for formula in ("real ~ 1", "real ~ x + z")}
+    moved = {name: replace(each, elpd_i=each.elpd_i + shift) for name, each in results.items()}
+    for name, each in moved.items():
+        each.observations = results[name].observations
+    pd.testing.assert_frame_equal(bz.rank(moved), bz.rank(results), atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:.*Pareto")

@@ -9,7 +9,6 @@ from numpy.random import Generator
 from bayeszoo.models.arrays import Array
 from bayeszoo.models.data import containers, frames
 from bayeszoo.models.data.intake import Table
-from bayeszoo.models.data.levels import Labels
 from bayeszoo.models.errors import DataError
 from bayeszoo.models.structured.markov import SequenceSpec
 from bayeszoo.models.structured.spec import StructuredSpec
@@ -19,10 +18,12 @@ from ..rule import listing
 
 
 def assign_folds(spec: TableSpec, k: int, groups: Any, rng: Generator) -> Array:
-    """(row,) folds from 0 to k − 1. They depend on the rows' classes and groups, not the model."""
-    table, rows = spec.table, len(spec.table.rows)
-    # Numbered as they first appear, so that the order of the classes plays no part.
-    strata = pd.factorize(table.y)[0] if isinstance(table.target, Labels) else np.zeros(rows, int)
+    """(row,) folds from 0 to k − 1. They depend on the rows and their groups, not the model.
+
+    They must not depend on the response. Folds with equal shares of each class would tell each fit
+    its held-out shares, and raise the score by nearly 1 for each class after the first.
+    """
+    rows = len(spec.table.rows)
     units = None if groups is None else _group_codes(spec, groups)
     if isinstance(spec, SequenceSpec):
         units = _whole_sequences(spec, k, units)
@@ -33,25 +34,16 @@ def assign_folds(spec: TableSpec, k: int, groups: Any, rng: Generator) -> Array:
             f"k is {k}, but the data have only {count} {what}(s). "
             + (advice if count > 1 else "Cross-validation needs at least two.")
         )
-    if units is not None:
-        return _balanced(units, strata, k, rng)
-    folds = np.empty(rows, int)
-    folds[np.lexsort([rng.permutation(rows), strata])] = np.arange(rows) % k
-    return folds
+    return rng.permutation(rows) % k if units is None else _balanced(units, k, rng)
 
 
-def _balanced(groups: Array, strata: Array, k: int, rng: Generator) -> Array:
-    """From the largest group down, each joins the fold that has the least of its classes."""
-    counts = np.zeros((groups.max() + 1, strata.max() + 1))
-    np.add.at(counts, (groups, strata), 1)
-    shares, order = (
-        counts / counts.sum(axis=0),
-        np.lexsort([rng.random(len(counts)), -counts.sum(1)]),
-    )
-    held, folds = np.zeros((k, shares.shape[1])), np.empty(len(counts), int)
-    for place, group in enumerate(order):
-        folds[group] = place if place < k else np.argmin(held @ shares[group])
-        held[folds[group]] += shares[group]
+def _balanced(groups: Array, k: int, rng: Generator) -> Array:
+    """From the largest group down, each joins the fold that has the fewest rows."""
+    sizes = np.bincount(groups)
+    held, folds = np.zeros(k, int), np.empty(len(sizes), int)
+    for group in np.lexsort([rng.random(len(sizes)), -sizes]):
+        folds[group] = held.argmin()
+        held[folds[group]] += sizes[group]
     return np.asarray(folds[groups])
 
 

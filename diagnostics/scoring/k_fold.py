@@ -86,11 +86,11 @@ def kfold(
 ) -> Any:
     """Score a model on rows that it has not seen, by K-fold cross-validation.
 
-    The rows are dealt at random into k folds, and a classifier's folds get equal shares of each
-    class. For each fold, the model is fitted to the other rows, and then each row of the fold gets
-    its log predictive density. That is the score of `bz.loo`: of the response given the
-    predictors, or of the whole row if there is no response. Use it where `bz.loo` warns that it is
-    unreliable, or to ask how well the model predicts new groups.
+    The rows are dealt at random into k folds, without regard to their response. For each fold, the
+    model is fitted to the other rows, and then each row of the fold gets its log predictive
+    density. That is the score of `bz.loo`: of the response given the predictors, or of the whole
+    row if there is no response. Use it where `bz.loo` warns that it is unreliable, or to ask how
+    well the model predicts new groups.
 
     Every fold keeps the model's coding, basis and priors, so it may lack a category or a class.
     Whatever was scaled to the data, such as a default prior, a spline's knots or the axes of `ica`,

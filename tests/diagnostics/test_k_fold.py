@@ -213,10 +213,9 @@ def test_folds_are_even_and_keep_groups_whole(source):
     spec = on_rows(spec, np.zeros(count, int)).with_data({"y": y})
     k, seed = source.draw(st.integers(2, count)), source.draw(st.integers(0, 9))
     folds = assign_folds(spec, k, None, np.random.default_rng(seed))
-    for rows in (y == 0, y == 1, y >= 0):
-        assert np.ptp(np.bincount(folds[rows], minlength=k)) <= 1
-    renamed = assign_folds(spec.with_data({"y": 1 - y}), k, None, np.random.default_rng(seed))
-    np.testing.assert_array_equal(renamed, folds)
+    assert np.ptp(np.bincount(folds, minlength=k)) <= 1
+    other = assign_folds(spec.with_data({"y": np.sort(y)}), k, None, np.random.default_rng(seed))
+    np.testing.assert_array_equal(other, folds)
 
     groups = np.array(source.draw(st.permutations(range(count)))) % source.draw(
         st.integers(k, count)
@@ -226,13 +225,23 @@ def test_folds_are_even_and_keep_groups_whole(source):
     assert (pd.Series(folds).groupby(groups).nunique() == 1).all()
 
 
-def test_grouped_folds_share_out_a_rare_class():
-    groups = np.arange(60) // 5
-    spec = models.beta_bernoulli(groups < 3).spec
-    for seed in range(10):
-        folds = assign_folds(spec, 3, groups, np.random.default_rng(seed))
-        assert np.bincount(folds[:15]).tolist() == [5, 5, 5]
-        assert np.bincount(folds).tolist() == [20, 20, 20]
+def test_groups_of_unlike_sizes_fill_the_folds_evenly(rng):
+    groups = np.arange(6).repeat([1, 2, 3, 4, 5, 6])
+    folds = assign_folds(models.beta_bernoulli(groups < 3).spec, 3, groups, rng)
+    assert np.bincount(folds).tolist() == [7, 7, 7]
+
+
+def test_folds_do_not_flatter_a_model_of_many_classes(rng):
+    """Under a flat prior on the classes' shares, each score is the rule of succession."""
+    y = rng.integers(0, 8, 120)
+    spec = models.gda(rng.normal(size=120), y).spec
+
+    def score(folds):
+        alike = (y == y[:, None]) & (apart := folds != folds[:, None])
+        return np.log((alike.sum(axis=1) + 1) / (apart.sum(axis=1) + 8)).sum()
+
+    scores = [score(assign_folds(spec, 10, None, rng)) for _ in range(20)]
+    assert np.mean(scores) < score(np.arange(120)) + Z * stats.sem(scores)
 
 
 @pytest.mark.parametrize("index", [None, list("abcdefghijkl"), np.arange(12)[::-1]])

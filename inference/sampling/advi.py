@@ -37,7 +37,7 @@ def sample_advi(
     """
     if run.thin not in (None, 1) or run.executor is not None:
         raise SamplingError("ADVI takes neither thin nor executor.")
-    chains, draws, seed = run.chains, run.draws, run.seed
+    chains, draws, seed = run.chains, run.draws, run.seed % 2**32  # PyMC's ADVI takes no more.
     iterations = whole_number(iterations, "iterations", 100)
     if model.discrete_value_vars:
         raise SamplingError("ADVI needs continuous variables. Sum the discrete ones out.")

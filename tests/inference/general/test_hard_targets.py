@@ -70,8 +70,11 @@ def test_advi_says_that_it_is_approximate(target):
 @pytest.mark.parametrize("full_rank", [False, True])
 def test_advi_finds_the_best_gaussian(full_rank):
     model = bz.models.bivariate_normal([30, -1], rho=0.8)
+    seed = 2**40 + 1  # As large as the one that an unseeded run gets.
     with pytest.warns(bz.SamplingWarning, match="variational approximation"):
-        fit = bz.sample(model, "variational", full_rank=full_rank, random_seed=1, progressbar=False)
+        fit = bz.sample(
+            model, "variational", full_rank=full_rank, random_seed=seed, progressbar=False
+        )
     theta = fit.posterior["theta"].values.reshape(-1, 2)
     # Mean-field matches the conditional variance. The margins allow for the optimiser's noise.
     np.testing.assert_allclose(theta.mean(axis=0), [30, -1], atol=0.1)

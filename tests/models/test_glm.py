@@ -266,3 +266,10 @@ def test_an_exposure_that_lacks_its_log_is_pointed_out():
 def test_weighted_rows_cannot_be_simulated():
     with pytest.raises(SamplingError, match="weight"):
         bz.diagnostics.geweke(built("poisson", "x", weights="n"), "gibbs")
+
+
+@pytest.mark.parametrize(("words", "family"), [("ab", "bernoulli"), ("abc", "categorical")])
+def test_a_response_of_words_points_to_a_family_of_classes(words, family):
+    data = pd.DataFrame({"x": range(6), "y": list(words * 3)[:6]})
+    with pytest.raises(bz.DataError, match=f"'a' in row 0.* For classes use family='{family}'"):
+        bz.models.glm("y ~ x", data)

@@ -11,7 +11,7 @@ from ...formula.intake import read_formula, read_outline
 from ...priors import PriorLike
 from ...zoo_model import ZooModel
 from .priors import with_priors
-from .responses import FAMILIES, in_order, require_two_classes
+from .responses import FAMILIES, in_order, refuse_classes, require_two_classes
 
 
 def glm(
@@ -128,6 +128,8 @@ def glm(
             is_ordered = bool(getattr(y.dtype, "ordered", False))
             if family == "bernoulli":
                 require_two_classes(y)
+            elif choice.target == "numbers":
+                refuse_classes(y, family)
     table, read, counts = read_formula(
         formula,
         frame,

@@ -85,6 +85,20 @@ def require_support(name: str, table: Table, trials: Array | None) -> None:
         require_two_classes(pd.Series(labels, index, name=table.target_name).infer_objects())
 
 
+def refuse_classes(y: pd.Series, name: str) -> None:
+    """Refuse a response of words, under a family of numbers."""
+    if not frames.is_text(y) and y.dtype != "category":
+        return
+    values = pd.Series(y.dropna().unique(), dtype=object)
+    if len(values) > 1 and pd.to_numeric(values, "coerce").isna().all():
+        better = "'bernoulli'" if len(values) == 2 else "'categorical', or 'ordinal' for a scale"
+        row = frames.row_name(y, int(y.notna().argmax()))
+        raise DataError(
+            f"Column {y.name!r} has {values[0]!r} in {row}, which is not a number, and "
+            f"family={name!r} needs numbers. For classes use family={better}."
+        )
+
+
 def require_two_classes(y: pd.Series) -> None:
     """Refuse a third value, or a fraction. Numbers are expected to be 0 and 1."""
     y = y.dropna()

@@ -160,7 +160,9 @@ def kfold(
     observed = observations_of(model)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
-    posterior = None if fit is None else engine_and_posterior(model, fit, "bz.kfold")[1]
+    posterior = (
+        None if fit is None else engine_and_posterior(model, fit, "bz.kfold", prior=False)[1]
+    )
     rng = np.random.default_rng(random_seed)
     folds = assign_folds(model.spec, k, groups, rng)
     checks = options.pop("compute_convergence_checks", True)

@@ -333,6 +333,7 @@ def test_bad_requests_are_refused():
         ((coin, quiet(coin)), {}, TypeError, "fit="),
         ((coin, 2), {"executor": 2}, TypeError, "executor must be"),
         ((coin, 2), {"fit": quiet(models.beta_bernoulli([0, 1]))}, ValueError, "other data"),
+        ((coin, 2), {"fit": bz.simulate(coin, draws=5)}, ValueError, "prior"),
         ((coin, 2), {"draws": 0}, ValueError, "draws must be"),
         ((pm.Model(), 2), {}, SamplingError, "bz.models factory"),
         ((built("dirichlet-process"), 2), {}, SamplingError, "dpmm"),

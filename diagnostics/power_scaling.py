@@ -1,5 +1,6 @@
 """`bz.sensitivity`: how far each estimate moves when the prior is raised to a power near one."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from bayeszoo.inference.engines.engine import Engine
 from bayeszoo.inference.engines.gp.engines import GPRegressionEngine
 from bayeszoo.inference.engines.mixtures.discriminant import DiscriminantEngine
 from bayeszoo.inference.engines.pointwise import sample_count
+from bayeszoo.inference.errors import SamplingWarning
 from bayeszoo.inference.fits.effects import with_effects
 from bayeszoo.inference.fits.pairing import engine_and_posterior, require_same_data
 from bayeszoo.inference.sampling.log_densities import summed_log_density
@@ -77,6 +79,11 @@ def sensitivity(
         `likelihood` reaches the threshold too, and otherwise "rests on the prior".
         `attrs["priors"]` lists the priors that were changed.
 
+    Warns
+    -----
+    SamplingWarning
+        If the draws come from a variational approximation.
+
     See Also
     --------
     bayeszoo.simulate : What the priors imply before the data are seen.
@@ -127,6 +134,13 @@ def sensitivity(
     }
     table["diagnosis"] = np.select([*diagnoses.values()], [*diagnoses], "rests on the prior")
     table.attrs["priors"] = names
+    if posterior.attrs.get("approximate"):
+        warnings.warn(
+            "These draws come from a variational approximation, which is usually too narrow, so an "
+            "estimate that rests on the prior can seem robust to it. Sample with another method.",
+            SamplingWarning,
+            stacklevel=2,
+        )
     return table
 
 

@@ -133,6 +133,14 @@ def test_monte_carlo_error_is_not_taken_for_sensitivity():
     assert table["diagnosis"].str.contains("conflict|rests").sum() <= 3
 
 
+def test_a_variational_fit_is_doubted():
+    model = zoo.built("coin")
+    fit = quiet(model, draws=50)
+    fit.posterior.attrs["approximate"] = 1
+    with pytest.warns(bz.SamplingWarning, match="variational"):
+        bz.sensitivity(model, fit)
+
+
 def test_a_flat_prior_and_bad_arguments():
     model = zoo.built("coin")
     fit = quiet(model, draws=50)

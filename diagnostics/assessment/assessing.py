@@ -195,9 +195,8 @@ def assess(
     spec, rng = engine.spec, np.random.default_rng(random_seed)
     if spec.task in _WITHOUT_CHECKS:
         raise SamplingError(f"{spec.family} has nothing to assess: {_WITHOUT_CHECKS[spec.task]}.")
-    weights = spec.predictor.weights if hasattr(spec, "predictor") else None
     # A hidden Markov model's rows are in order already, one sequence after another.
-    rows = choose_rows(spec.table, weights, max_rows, rng, sort=spec.task != "sequence")
+    rows = choose_rows(spec.table, _weights_of(spec), max_rows, rng, sort=spec.task != "sequence")
     if (count := len(rows.positions)) < _LEAST_ROWS:
         raise SamplingError(f"bz.assess needs {_LEAST_ROWS} rows or more, and there are {count}.")
     require_room(20.0 * fitted.REPLICATES * count, "The replicated data", "Lower max_rows.")
@@ -217,6 +216,14 @@ def assess(
     )
     table, panels = table_of(run.checks), tuple(response_panels(run))
     return Assessment(list(findings_of(run)), table, r2, count, rows.total, panels)
+
+
+def _weights_of(spec: Any) -> Any:
+    """How often each row counts, or None if each counts once. A row with no trials says nothing."""
+    if not hasattr(spec, "predictor"):
+        return None
+    trials = spec.likelihood.known.get("trials", 1)
+    return spec.predictor.weights if np.all(trials) else spec.predictor.row_weights * (trials > 0)
 
 
 def _spread_over(posterior: xr.Dataset, count: int) -> xr.Dataset:

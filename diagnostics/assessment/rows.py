@@ -62,8 +62,10 @@ def choose_rows(
     total = len(order) if weights is None else max(2, round(float(weights.sum())))
     places = np.arange(min(total, most))
     if total > most:
-        runs = np.sort(rng.choice(total // _RUN, most // _RUN, replace=False))
-        places = (_RUN * runs[:, None] + np.arange(_RUN)).ravel()
+        # One run from each stretch, since sorted rows and a row's copies are alike.
+        run = _RUN if weights is None else 1
+        edges = np.linspace(0, total // run, most // run + 1).astype(int)
+        places = (run * rng.integers(edges[:-1], edges[1:])[:, None] + np.arange(run)).ravel()
     if weights is None:
         return Rows(order[places], np.diff(places) == 1, name, total)
     ends = np.cumsum(weights[order]) * (total / weights.sum())

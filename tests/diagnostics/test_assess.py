@@ -139,6 +139,25 @@ def test_a_weight_counts_a_row_that_often(rng):
     )
 
 
+@pytest.mark.parametrize("is_tallied", [False, True])
+def test_a_sample_of_sorted_or_tallied_rows_is_like_the_whole(rng, is_tallied):
+    data = pd.DataFrame({"x": rng.integers(0, 6, 20_000)})
+    data["y"] = rng.poisson(np.exp(0.2 * data["x"]))
+    rows = data.value_counts().rename("n").reset_index() if is_tallied else data.sort_values("y")
+    model = bz.models.glm("y ~ x", rows, family="poisson", weights="n" if is_tallied else None)
+    result = bz.assess(model, quiet(model, draws=50, chains=1), max_rows=800)
+    zeros = result.table.loc["zeros", "observed"]
+    assert zeros == pytest.approx(800 * (data["y"] == 0).mean(), abs=8)
+    assert not result.findings
+
+
+def test_rows_with_no_trials_are_left_out(rng):
+    data = line(rng).assign(n=np.arange(300) % 6)
+    result = assessed("y ~ x", data.assign(y=rng.binomial(data["n"], 0.4)), "binomial", trials="n")
+    assert result.rows == 250
+    assert result.table.loc["dispersion", "observed"] == pytest.approx(1, abs=0.3)
+
+
 def test_an_outlier_is_named_by_the_users_label(rng):
     data = line(rng).rename(index="case {}".format)
     data.loc["case 17", "y"] += 12
@@ -174,7 +193,7 @@ def test_chosen_rows_follow_their_weights(weights, most):
     weights, rng = np.array(weights, float), np.random.default_rng(0)
     table = read_table(np.arange(len(weights))[:, None] + 0.5)
     counts = np.bincount(choose_rows(table, weights, most, rng).positions, minlength=len(weights))
-    assert counts.sum() == (weights.sum() if weights.sum() <= most else most // 8 * 8)
+    assert counts.sum() == min(weights.sum(), most)
     assert (counts <= weights).all()
 
 

@@ -78,18 +78,20 @@ def drawing(ax: "Axes | None" = None, figure: "Figure | None" = None) -> Iterato
     is_blank = figure is not None and figure.figure is figure and not figure.axes
     if figure is not None and is_blank and figure.get_layout_engine() is None:
         figure.set_layout_engine("constrained")  # Notes and legends need room of their own.
-    with mpl.rc_context(_STYLE):
-        if (given := figure if ax is None else ax) is not None:
+    if (given := figure if ax is None else ax) is not None:
+        with mpl.rc_context(_STYLE):
             yield given
-            return
-        import matplotlib.pyplot as plt
+        return
+    import matplotlib.pyplot as plt
 
-        fresh = on_screen()
-        try:
+    # Outside the style, which would undo the settings that a notebook's first figure makes.
+    fresh = on_screen()
+    try:
+        with mpl.rc_context(_STYLE):
             yield fresh
-        except BaseException:
-            plt.close(fresh)
-            raise
+    except BaseException:
+        plt.close(fresh)
+        raise
 
 
 def is_axes(target: Any) -> bool:

@@ -40,6 +40,8 @@ KERNEL_FAMILIES = {
 def pytest_collection_modifyitems(items):
     """One worker takes each family, so that its kernels compile once and its fits are shared."""
     for item in items:
+        if item.get_closest_marker("long"):  # So that the quick suite leaves it out too.
+            item.add_marker(pytest.mark.slow)
         path, _, name = item.nodeid.partition("::")
         for text in (path, name.partition("[")[2]):
             words = set(re.findall("[a-z]+", text))

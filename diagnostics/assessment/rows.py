@@ -48,10 +48,7 @@ def covariates_of(table: Table, positions: Array | slice) -> Iterator[Covariate]
     start = 0
     for column in table.coding.columns:
         block = table.X[positions, start : (start := start + len(column.features))]
-        if column.levels is None or column.is_group:
-            yield Covariate(column, block[:, 0])
-        else:
-            yield Covariate(column, block @ (column.has_reference + np.arange(block.shape[1])))
+        yield Covariate(column, column.collapse(block))
 
 
 def choose_rows(

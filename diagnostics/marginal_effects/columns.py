@@ -40,13 +40,13 @@ class Variable:
     def name(self) -> str:
         return self.column.name
 
+    @property
+    def _features(self) -> slice:
+        return slice(self.start, self.start + len(self.column.features))
+
     @cached_property
     def codes(self) -> Array:
-        column = self.column
-        if column.levels is None or column.is_group:
-            return self.X[:, self.start]
-        dummies = self.X[:, self.start : self.start + len(column.features)]
-        return np.asarray(dummies @ np.arange(column.has_reference, len(column.levels)))
+        return self.column.collapse(self.X[:, self._features])
 
     @cached_property
     def levels(self) -> Array | None:
@@ -71,12 +71,7 @@ class Variable:
 
     def put(self, X: Array, codes: Any) -> None:
         """Overwrite this column of the coded rows, with one code or with one for each row."""
-        column = self.column
-        if column.levels is None or column.is_group:
-            X[:, self.start] = codes
-        else:
-            dummies = np.arange(column.has_reference, len(column.levels))
-            X[:, self.start : self.start + len(dummies)] = np.asarray(codes)[..., None] == dummies
+        X[:, self._features] = self.column.expand(np.atleast_1d(codes))
 
     def encode(self, given: Any) -> Array:
         """The distinct codes of one value or a list of them, in the order given."""

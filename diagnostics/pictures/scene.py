@@ -138,8 +138,7 @@ def numeric_columns(table: Table) -> int:
 
 def level_codes(column: Column, start: int, X: Array) -> Array:
     """Each coded row's position among the levels of the column whose dummies begin at `start`."""
-    count = len(column.features)
-    return np.asarray(X[:, start : start + count] @ (np.arange(count) + column.has_reference), int)
+    return column.collapse(X[:, start : start + len(column.features)]).astype(int)
 
 
 def _decoded(table: Table, X: Array, with_groups: bool) -> pd.DataFrame:

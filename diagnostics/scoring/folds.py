@@ -84,8 +84,7 @@ def _named_column(spec: TableSpec, name: str) -> Any:
         if column.name == name:
             if np.isnan(values).any():
                 raise DataError(f"Column {name!r} has missing values. Every row needs a group.")
-            is_dummy = column.levels is not None and not column.is_group
-            return values @ np.arange(1, values.shape[1] + 1) if is_dummy else values[:, 0]
+            return column.collapse(values)
     own = [spec.context] if isinstance(spec, StructuredSpec) else []
     if isinstance(spec, StructuredSpec) and name in own:
         return spec.contexts

@@ -98,6 +98,12 @@ class Column:
         kept = np.arange(self.has_reference, len(self.levels))
         return np.asarray(numbers[:, None] == kept, float)
 
+    def collapse(self, features: Array) -> Array:
+        """The inverse of `expand`: each row's value, or its level's position, from its features."""
+        if self.levels is None or self.is_group:
+            return features[:, 0]
+        return np.asarray(features @ np.arange(self.has_reference, len(self.levels)))
+
     def tidy(self, column: pd.Series) -> pd.Series:
         return tidy_labels(column) if self.is_group else frames.tidy(column)
 

@@ -50,7 +50,7 @@ def level_shares(spec: Any, is_unseen: Array) -> tuple[Array, Array]:
     for column, is_wanted in zip(table.coding.columns, is_unseen, strict=True):
         dummies = table.X[:, start : (start := start + len(column.features))]
         if is_wanted:
-            positions.append(dummies @ np.arange(column.has_reference, len(column.levels)))
+            positions.append(column.collapse(dummies))
     levels, which = np.unique(np.column_stack(positions), axis=0, return_inverse=True)
     weights = spec.predictor.weights if hasattr(spec, "predictor") else None
     counts = np.bincount(which, weights)
